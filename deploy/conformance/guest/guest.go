@@ -15,7 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
+	"reflect"
 	"strings"
 	"syscall"
 
@@ -93,8 +93,11 @@ func (g *Guest) crashed() bool {
 }
 
 func (g *Guest) boot(ctx context.Context, o Options) error {
-	_, source, _, _ := runtime.Caller(0)
-	pack := exec.CommandContext(ctx, filepath.Join(filepath.Dir(source), "boot", "pack"), g.dir, o.Image, o.Files)
+	source, err := exec.CommandContext(ctx, "go", "list", "-f", "{{.Dir}}", reflect.TypeFor[Guest]().PkgPath()).Output()
+	if err != nil {
+		return fmt.Errorf("find the guest's sources: %w", err)
+	}
+	pack := exec.CommandContext(ctx, filepath.Join(strings.TrimSpace(string(source)), "boot", "pack"), g.dir, o.Image, o.Files)
 	if output, err := pack.CombinedOutput(); err != nil {
 		return fmt.Errorf("%v: %w\n%s", pack, err, output)
 	}
