@@ -33,17 +33,19 @@ func (s *stage) compare() error {
 	theirStream := &resident{name: "tpu-info --streaming", args: []string{s.tpuInfo, "--streaming", "--rate", "1"}, shows: "18.75"}
 	serve := &resident{name: "tpuprobe serve --state", args: []string{s.tpuprobe(), "serve", "--state", filepath.Join(s.work, "state")}, shows: "msg=ready"}
 
+	quiets, views, scans := s.withReleases(quiet), s.withReleases(view), s.withReleases(scan)
+
 	fmt.Println("\nA v6e-8 with a job: medians, the 10th to 90th percentile, and peak memory")
 	for _, step := range []func() error{
 		func() error { return s.race(short, five, start) },
-		func() error { return s.race(short, quietFloor, quiet) },
-		func() error { return s.race(2*long+1, view, theirView) },
+		func() error { return s.race(short, append(quiets, quietFloor)...) },
+		func() error { return s.race(2*long+1, append(views, theirView)...) },
 		func() error { return s.watch(settle, window, stream, theirStream, serve) },
 		func() error { return s.grow(crowd/10, 10*crowd) },
 		func() error { return s.race(long, smallScan) },
 		func() error { return s.grow(crowd, 100*crowd) },
 		func() error { return s.race(short, busyFloor, busy) },
-		func() error { return s.race(long, scan, theirScan) },
+		func() error { return s.race(long, append(scans, theirScan)...) },
 		// Ten times the processes would use up most of a machine's 32,768 pids.
 		func() error { return s.grow(2*crowd, 1000*crowd) },
 		func() error { return s.race(long/2, largeScan) },
@@ -54,14 +56,17 @@ func (s *stage) compare() error {
 	}
 
 	fmt.Println("\nRatios")
+	s.printAgainst("readiness", quiets)
+	s.printAgainst("the view", views)
+	s.printAgainst("preflight, busy host", scans)
 	printRatio("start-up / the five packages: CPU time", start.cpuTime()/five.cpuTime(), "at most 1.2")
-	printRatio("readiness / the floor", quiet.time()/quietFloor.time(), "at most 4.5")
+	printRatio("readiness / the floor", quiet.time()/quietFloor.time(), "at most 4.2")
 	printRatio("readiness / the floor, on the busy host", busy.time()/busyFloor.time(), "no more than that")
 	printRatio("preflight, busy host / a tenth of its load: time", scan.time()/smallScan.time(), "at most 12")
 	printRatio("preflight, busy host / a tenth of its load: memory", scan.memory()/smallScan.memory(), "1")
 	printRatio("preflight, ten times the files / busy host: time", largeScan.time()/scan.time(), "at most 12")
 	printRatio("preflight, ten times the files / busy host: memory", largeScan.memory()/scan.memory(), "1")
-	printRatio("serve, idle: percent of a core", serve.msPerSecond/10, "under 0.2")
+	printRatio("serve, idle: percent of a core", serve.msPerSecond/10, "under 0.3")
 	printRatio("serve, idle: MiB", serve.mib, "under 30")
 	if s.tpuInfo == "" {
 		fmt.Println("Set TPU_INFO to tpu-info's executable to compare with it.")

@@ -1,6 +1,5 @@
-// Command bench times whole runs of tpuprobe beside two Go programs that do nothing,
-// ripgrep, and tpu-info if TPU_INFO names it.
-// Use it through make bench.
+// Command bench times whole runs of tpuprobe beside earlier releases, two Go programs that
+// do nothing, and the tools that do like work. Use it through make bench.
 package main
 
 import (
@@ -24,6 +23,7 @@ var standInSource []byte
 // Options are the same outside the namespaces and inside.
 type options struct {
 	tags, work, tpuInfo string
+	against             []string // the commits of earlier releases
 	quick, logsOnly     bool
 }
 
@@ -42,6 +42,10 @@ func main() {
 func run() (err error) {
 	var o options
 	flag.StringVar(&o.tags, "tags", "", "the build tags that tpuprobe was built with")
+	flag.Func("against", "also time the releases at these `commits`", func(list string) error {
+		o.against = strings.Fields(list)
+		return nil
+	})
 	flag.BoolVar(&o.quick, "quick", false, "few runs and a small load, to see that it works")
 	flag.BoolVar(&o.logsOnly, "logs", false, "only time explain")
 	flag.StringVar(&o.work, "inside", "", "the work `folder`; bench sets it as it enters its namespaces")
@@ -76,13 +80,17 @@ func run() (err error) {
 	cc := exec.Command(cmp.Or(os.Getenv("CC"), "cc"), "-O2", "-o", o.spawn(), "-x", "c", "-")
 	cc.Stdin = strings.NewReader(spawnSource)
 	built := filepath.Join(o.work, "built") + "/"
-	for _, cmd := range []*exec.Cmd{
+	err = runAll(
 		cc, exec.Command("go", "build", "-tags", o.tags, "-o", built, "./cmd/internal/bench/floor", "./cmd/internal/bench/five"),
 		// A file fresh from the linker is cached in larger pieces, which all count as resident.
 		exec.Command("install", built+"floor", built+"five", o.work), exec.Command("install", flag.Arg(0), o.tpuprobe()),
-	} {
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w\n%s", cmd.Args[0], err, out)
+	)
+	if err != nil {
+		return err
+	}
+	for _, commit := range o.against {
+		if err := o.buildRelease(commit); err != nil {
+			return err
 		}
 	}
 	return enterNamespaces(o.work)
