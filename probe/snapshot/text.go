@@ -5,11 +5,11 @@ import (
 	"unicode"
 )
 
-// PlainText makes text from another process safe to print on one line: line
-// breaks and tabs become spaces, and other control and formatting characters
-// (escape, bidirectional overrides) are dropped.
+// PlainText makes text from another process safe to keep, and to print on one line.
+// Credentials are masked as by [MaskSecrets], line breaks and tabs become spaces, and
+// other control and formatting characters (escape, bidirectional overrides) are dropped.
 func PlainText(s string) string {
-	return strings.Map(func(r rune) rune {
+	return MaskSecrets(strings.Map(func(r rune) rune {
 		switch {
 		case r >= ' ' && r <= '~':
 			return r
@@ -19,5 +19,5 @@ func PlainText(s string) string {
 			return -1
 		}
 		return r
-	}, s)
+	}, s))
 }

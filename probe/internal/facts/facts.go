@@ -51,7 +51,7 @@ func GapOf(err error) snapshot.Gap {
 	return snapshot.Gap{Reason: reason, Detail: Sanitize(err.Error())}
 }
 
-// Sanitize makes another program's text safe to keep and to print.
+// Sanitize makes another program's text safe to keep and to print. A secret that the cut divides is still masked.
 func Sanitize(s string) string {
 	const limit = 4 << 10
 	if len(s) > limit {
