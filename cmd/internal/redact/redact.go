@@ -1,6 +1,6 @@
-// Package redact replaces the names of users and hosts, and addresses, in what
-// is to be shown to strangers. A name gets the same stand-in everywhere, so that
-// a snapshot keeps its verdict and a log its sense.
+// Package redact replaces addresses, and the names of users, hosts, buckets and
+// projects, in what is to be shown to strangers. A name gets the same stand-in
+// everywhere, so that a snapshot keeps its verdict and a log its sense.
 package redact
 
 import (
@@ -15,6 +15,7 @@ import (
 type Redactor struct {
 	users, hosts map[string]string
 	addresses    map[netip.Addr]string
+	cloud        cloudNames
 
 	word, address, worker  *regexp.Regexp
 	userShapes, hostShapes *regexp.Regexp // their groups match a name
@@ -24,7 +25,7 @@ type Redactor struct {
 func New() *Redactor {
 	const label, logName = `[a-z0-9][a-z0-9-]*`, `tpu_driver\.`
 	return &Redactor{
-		users: map[string]string{}, hosts: map[string]string{}, addresses: map[netip.Addr]string{},
+		users: map[string]string{}, hosts: map[string]string{}, addresses: map[netip.Addr]string{}, cloud: newCloudNames(),
 		word:    regexp.MustCompile(`[\p{L}\p{N}_-]+(?:\.[\p{L}\p{N}_-]+)*`),
 		address: regexp.MustCompile(`\b\d{1,3}(?:\.\d{1,3}){3,}\b|\b[0-9a-fA-F]{4}(?::[0-9a-fA-F]{0,4}){2,7}\b`),
 		worker:  regexp.MustCompile(`-w-\d+$`),
@@ -71,8 +72,9 @@ func namesNoHost(name string) bool {
 		slices.Contains([]string{"py", "pyx", "cc", "cpp", "c", "h", "go", "rs", "so", "sock", "log", "txt", "out", "err", "json", "gz", "stdin", "stderr"}, extension)
 }
 
-// LearnText learns the names that stand where only a user's or a host's can.
+// LearnText learns the names that stand where only a name can.
 func (r *Redactor) LearnText(text string) {
+	r.cloud.learn(text)
 	for _, groups := range r.userShapes.FindAllStringSubmatch(text, -1) {
 		r.LearnUser(strings.Join(groups[1:], ""))
 	}
@@ -84,7 +86,7 @@ func (r *Redactor) LearnText(text string) {
 // Text returns text with every address, and every name learnt so far, replaced.
 func (r *Redactor) Text(text string) string {
 	text = r.address.ReplaceAllStringFunc(text, r.replaceAddress)
-	return r.word.ReplaceAllStringFunc(text, r.replaceNames)
+	return r.cloud.replace(r.word.ReplaceAllStringFunc(text, r.replaceNames))
 }
 
 // replaceNames replaces each run of a dotted word's parts that is a name, as in

@@ -69,7 +69,7 @@ func Value[T any](r *Redactor, v T) (out T, err error) {
 		if f.isTerm() {
 			return r.hostsOnly(f)
 		}
-		return r.Text(f.text)
+		return r.Text(snapshot.MaskSecrets(f.text)) // an earlier release saved its snapshots unmasked
 	})
 	if err != nil {
 		return out, err
