@@ -21,9 +21,10 @@ lint:
 	$(GO) vet ./...
 	golangci-lint run ./...
 
-# TPU_INFO names tpu-info's executable, to compare with.
+# TPU_INFO names tpu-info's executable, and AGAINST the commits, to compare with.
+AGAINST ?= $(shell git log -1 --format=%h -- .ci/released)
 bench: build
-	$(GO) run ./cmd/internal/bench -tags '$(GOTAGS)' $(BENCHFLAGS) bin/tpuprobe
+	$(GO) run ./cmd/internal/bench -tags '$(GOTAGS)' -against '$(AGAINST)' $(BENCHFLAGS) bin/tpuprobe
 
 generate:
 	$(GO) -C .tools run ./protogen ../libtpu/metricspb/metrics.proto

@@ -12,9 +12,9 @@ import (
 
 // compareSlices times slice on a full pod, and weighs it on the most hosts that it takes.
 func (s *stage) compareSlices() (err error) {
-	sizes := []int{2304, 16384}
+	sizes, rounds := []int{2304, 16384}, 7
 	if s.quick {
-		sizes = []int{4, 16}
+		sizes, rounds = []int{4, 16}, 1
 	}
 	var works []*work
 	for _, hosts := range sizes {
@@ -28,10 +28,17 @@ func (s *stage) compareSlices() (err error) {
 			shows: []string{fmt.Sprintf(" %d hosts: ", hosts)},
 		})
 	}
-	if err := s.race(1, works...); err != nil {
+	pods := s.withReleases(works[0])
+	files, _ := filepath.Glob(filepath.Join(works[0].args[2], "*")) // the pattern is well formed
+	jq, _ := exec.LookPath("jq")
+	theirs := &work{name: "jq empty", args: append([]string{jq, "empty"}, files...)}
+	if err := errors.Join(s.race(rounds, append(pods, theirs)...), s.race(1, works[1])); err != nil {
 		return err
 	}
-	printRatio("slice of a pod: seconds", works[0].time()/1000, "under 2")
+	s.printAgainst("slice of a pod", pods)
+	if jq != "" {
+		printRatio("jq empty / slice of a pod: time", theirs.time()/works[0].time(), "at least 3")
+	}
 	printRatio("slice of the most hosts: MiB", works[1].memory(), "under 256")
 	return nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,12 +29,15 @@ func (w *work) time() float64    { return quantile(w.ms, 0.5) }
 func (w *work) cpuTime() float64 { return quantile(w.cpu, 0.5) }
 func (w *work) memory() float64  { return quantile(w.mib, 0.5) }
 
-// race runs the works in turn, so that a change in the machine's load hits all
-// alike. The first round warms the caches, and does not count.
+// race runs the works in turn, so that a change in the machine's load hits all alike, and
+// none finds the processor's caches as it left them. Each round has another order, as
+// the one that follows a large program is slower. The first round reads the files, and does not count.
 func (s *stage) race(rounds int, works ...*work) error {
 	works = slices.DeleteFunc(works, func(w *work) bool { return w.args[0] == "" })
+	order := rand.New(rand.NewPCG(1, 1))
 	for range rounds + 1 {
-		for _, w := range works {
+		for _, i := range order.Perm(len(works)) {
+			w := works[i]
 			if err := s.once(w); err != nil {
 				return fmt.Errorf("%s: %w", w.name, err)
 			}
