@@ -5,7 +5,6 @@ import (
 
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
 	"github.com/tpuprobe/tpuprobe/health/internal/rules/slice"
-	"github.com/tpuprobe/tpuprobe/health/internal/seq"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -16,10 +15,9 @@ type Config struct {
 	Skip        []string // ids of rules that report Skip, and are not probed for
 	ExpectChips int      // the host must have this many chips; zero for no demand
 	MinCores    int      // at least this many devices must be at work, in any profile
-	Thresholds  Thresholds
-	Levels      []Level // of two for one rule and profile, the later counts
+	Levels      []Level  // of two for one rule and profile, the later counts
 	Custom      []CustomRule
-	Tunings     []Tuning // any threshold of [Rules], by name; these outrank Thresholds
+	Tunings     []Tuning // any threshold of [Rules], by name
 	Silences    []Silence
 }
 
@@ -56,8 +54,8 @@ func (c Config) Needs() snapshot.Request {
 
 func (c Config) settings() engine.Settings {
 	return engine.Settings{
-		Profile: engine.Profile(cmp.Or(c.Profile, Cron)), Skip: c.Skip, ExpectChips: c.ExpectChips, MinCores: c.MinCores,
-		Levels: seq.Map(c.Levels, Level.internal), Tunings: append(c.Thresholds.tunings(), c.Tunings...), Silences: c.Silences,
+		Profile: cmp.Or(c.Profile, Cron), Skip: c.Skip, ExpectChips: c.ExpectChips, MinCores: c.MinCores,
+		Levels: c.Levels, Tunings: c.Tunings, Silences: c.Silences,
 	}
 }
 

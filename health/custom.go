@@ -56,7 +56,7 @@ func (c CustomRule) validate() error {
 		return errors.New("a limit must be a finite number")
 	case c.Above != nil && c.Below != nil && *c.Below > *c.Above:
 		return fmt.Errorf("every value is above %s or below %s, so it would always trip", phrase.Number(*c.Above), phrase.Number(*c.Below))
-	case !c.Levels.Readiness.trips() && !c.Levels.Preflight.trips() && !c.Levels.Cron.trips():
+	case !c.Levels.Readiness.Trips() && !c.Levels.Preflight.Trips() && !c.Levels.Cron.Trips():
 		return errors.New("it runs in no profile: give it the level warn or fail in one")
 	}
 	return nil
@@ -71,7 +71,7 @@ func (c CustomRule) kind() Kind {
 
 func (c CustomRule) rule() *engine.HostRule {
 	m, _ := snapshot.MetricByName(c.Metric)
-	r := &engine.HostRule{Kinds: []Kind{c.kind()}, ID: c.ID, Levels: c.Levels.internal(), Metrics: []string{c.Metric}, After: []string{"chips-present"}}
+	r := &engine.HostRule{Kinds: []Kind{c.kind()}, ID: c.ID, Levels: c.Levels, Metrics: []string{c.Metric}, After: []string{"chips-present"}}
 	if m.Wire == "" && len(m.SDK) > 0 {
 		r.Needs = []snapshot.Source{snapshot.SourceSDK}
 	}

@@ -19,20 +19,21 @@ func Check(s *snapshot.Snapshot, c Config) Report {
 	h := engine.NewHost(s, plan)
 	report := Report{
 		Schema:      schema,
-		Profile:     Profile(plan.Profile),
+		Profile:     plan.Profile,
 		Hostname:    snapshot.PlainText(h.Hostname),
 		Accelerator: snapshot.PlainText(h.AcceleratorType()),
 		Time:        h.Time,
 	}
 	if err := c.Validate(); err != nil {
-		return report.with([]engine.Outcome{wrongConfig(err)})
+		return report.with([]Result{wrongConfig(err)})
 	}
 	return report.with(plan.At(h.Hostname, h.Time).Judge(h))
 }
 
 var configInvalid = Kind{Code: "config-invalid", Owner: triage.Environment, Action: triage.FixEnvironment}
 
-func wrongConfig(err error) engine.Outcome {
+func wrongConfig(err error) Result {
 	f := configInvalid.Unknown("the configuration is wrong: "+err.Error(), "correct it; list the rules and their thresholds")
-	return engine.Outcome{Rule: "config", Finding: f.WithCommand("tpuprobe rules"), Counts: true}
+	f.Rule = "config"
+	return f.WithCommand("tpuprobe rules")
 }

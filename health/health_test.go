@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tpuprobe/tpuprobe/health/internal/phrase"
 	"github.com/tpuprobe/tpuprobe/health/internal/seq"
@@ -107,10 +106,10 @@ func TestValidate(t *testing.T) {
 		"not a level":         {Levels: []Level{{Rule: "memlock", Profile: Cron, Status: Pass}}},
 		`"" is not a profile`: {Levels: []Level{{Rule: "memlock", Profile: "", Status: Warn}}},
 		"processes source":    {Levels: []Level{{Rule: "devices-free", Profile: Readiness, Status: Warn}}},
-		"hbm_percent is NaN":  {Thresholds: Thresholds{HBMPercent: new(math.NaN())}},
-		"slow_factor is 1":    {Thresholds: Thresholds{SlowFactor: new(1.0)}},
-		"idle_after is -1s":   {Thresholds: Thresholds{IdleAfter: new(-time.Second)}},
-		"memlock_warn":        {Thresholds: Thresholds{MemlockFail: new(uint64(2)), MemlockWarn: new(uint64(1))}},
+		"hbm_percent is NaN":  {Tunings: []Tuning{{Name: "hbm_percent", Value: math.NaN()}}},
+		"slow_factor is 1":    {Tunings: []Tuning{{Name: "slow_factor", Value: 1.0}}},
+		"idle_after is -1s":   {Tunings: []Tuning{{Name: "idle_after", Value: -1}}},
+		"memlock_warn":        {Tunings: []Tuning{{Name: "memlock_fail", Value: 2}, {Name: "memlock_warn", Value: 1}}},
 		"another rule":        custom(func(r *CustomRule) { r.ID = "memlock" }),
 		"needs an id":         custom(func(r *CustomRule) { r.ID = "a b" }),
 		"no metric":           custom(func(r *CustomRule) { r.Metric = snapshot.MetricSliceError }),

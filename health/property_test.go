@@ -222,7 +222,7 @@ func encode(tb testing.TB, s *snap) []byte {
 func FuzzCheck(f *testing.F) {
 	for _, table := range ruleTables() {
 		for _, sc := range table.scenarios {
-			if sc.want.trips() {
+			if sc.want.Trips() {
 				s, _ := sc.build(table.profile)
 				f.Add(encode(f, s))
 			}

@@ -35,29 +35,6 @@ type Report struct {
 	Action   triage.Action `json:"action,omitempty"`
 }
 
-// A Result is what one rule found. One that warns, fails or is unknown has a
-// code, an owner, an action and a fix. No text in it has line breaks or control
-// characters.
-type Result struct {
-	Rule     string   `json:"rule"`
-	Status   Status   `json:"status"`
-	Summary  string   `json:"summary"` // starts with the cause, so it survives being cut short
-	Evidence []string `json:"evidence,omitempty"`
-	Fix      string   `json:"fix,omitempty"` // ends with Command, if there is one
-
-	Code     string           `json:"code,omitempty"` // a stable name for this particular finding
-	Owner    triage.Owner     `json:"owner,omitempty"`
-	Action   triage.Action    `json:"action,omitempty"`
-	Command  string           `json:"command,omitempty"`  // a line that can be pasted whole
-	Subjects *triage.Subjects `json:"subjects,omitempty"` // nil for a pass or a skip
-
-	// Silenced is the silence that keeps this result from counting, if any.
-	Silenced *Silence `json:"silenced,omitempty"`
-	// Notable marks a pass or a skip that a reader needs to see, such as one that
-	// rests on a part of the evidence.
-	Notable bool `json:"notable,omitempty"`
-}
-
 // Passes reports whether a job may go ahead: on Pass and, unless strict, on Warn.
 func (r Report) Passes(strict bool) bool { return r.Status == Pass || r.Status == Warn && !strict }
 
@@ -84,23 +61,27 @@ func (r Report) Lead() (Result, bool) {
 	return r.Results[i], true
 }
 
-// with returns r with the outcomes as its results, and their verdict.
-func (r Report) with(outcomes []engine.Outcome) Report {
-	r.Status, r.Results = Status(engine.Verdict(outcomes)), seq.Map(outcomes, toResult)
-	if i := slices.IndexFunc(outcomes, func(o engine.Outcome) bool { return o.Counts && Status(o.Status) == r.Status }); i >= 0 && r.Status != Pass {
-		r.LeadRule, r.Owner, r.Action = outcomes[i].Rule, outcomes[i].Owner, outcomes[i].Action
+// with returns r with the findings as its results, and their verdict.
+func (r Report) with(findings []Result) Report {
+	r.Status, r.Results = engine.Verdict(findings), seq.Map(findings, published)
+	i := slices.IndexFunc(findings, func(f Result) bool { return f.Counts() && f.Status == r.Status })
+	if i >= 0 && r.Status != Pass {
+		r.LeadRule, r.Owner, r.Action = findings[i].Rule, findings[i].Owner, findings[i].Action
 	}
 	return r
 }
 
-func toResult(o engine.Outcome) Result {
-	res := Result{Rule: o.Rule, Status: Status(o.Status), Summary: snapshot.PlainText(o.Summary), Notable: o.Notable}
-	for _, line := range o.Evidence {
-		res.Evidence = append(res.Evidence, snapshot.PlainText(line))
+// published returns f as a report has it: safe to print, and with advice only where something is wrong.
+func published(f Result) Result {
+	if f.Status == Pass || f.Status == Skip {
+		f.Kind, f.Subjects, f.Silenced, f.Fix, f.Command = Kind{}, nil, nil, "", ""
+	} else {
+		f.Fix, f.Command, f.Subjects = snapshot.PlainText(f.Advice()), snapshot.PlainText(f.Command), new(f.About())
 	}
-	if res.Status != Pass && res.Status != Skip {
-		res.Code, res.Owner, res.Action, res.Subjects, res.Silenced = o.Code, o.Owner, o.Action, &o.Subjects, o.Silence
-		res.Fix, res.Command = snapshot.PlainText(o.Advice()), snapshot.PlainText(o.Command)
+	lines := f.Evidence
+	f.Summary, f.Evidence = snapshot.PlainText(f.Summary), nil
+	for _, line := range lines {
+		f.Evidence = append(f.Evidence, snapshot.PlainText(line))
 	}
-	return res
+	return f
 }

@@ -41,9 +41,6 @@ type RuleInfo struct {
 	Thresholds []ThresholdInfo `json:"thresholds,omitempty"`
 }
 
-// A Kind is one thing that a rule can find, with its Code, Owner and Action.
-type Kind = engine.Kind
-
 // GapKinds returns the findings of any rule that cannot read its evidence.
 func GapKinds() []Kind { return slices.Clone(engine.GapKinds) }
 
@@ -62,7 +59,7 @@ func SliceRules() []RuleInfo { return describe("slice", slice.Rules) }
 func describe[T any](group string, rules []*engine.Rule[T]) []RuleInfo {
 	return seq.Map(rules, func(r *engine.Rule[T]) RuleInfo {
 		return RuleInfo{
-			ID: r.ID, Group: group, Checks: r.Checks, Why: r.Why, Fix: r.Fix, Levels: levelsOf(r.Levels), After: slices.Clone(r.After),
+			ID: r.ID, Group: group, Checks: r.Checks, Why: r.Why, Fix: r.Fix, Levels: r.Levels, After: slices.Clone(r.After),
 			Findings:   slices.Clone(r.Kinds),
 			Thresholds: seq.Map(r.Thresholds, func(t *engine.Threshold) ThresholdInfo { return ThresholdInfo{t.Name, string(t.Unit), t.Default} }),
 		}

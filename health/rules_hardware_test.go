@@ -146,7 +146,7 @@ func hardwareTables() []ruleTable {
 			{name: "1", edit: link(1), want: Warn, code: "ici-link-flaky"},
 			{name: "9", edit: link(9), want: Warn, code: "ici-link-degraded"},
 			{name: "10", edit: link(10), want: Fail, code: "ici-link-down", names: "tray1.chip3.ici0.int"},
-			{name: "threshold", edit: link(6), config: Config{Thresholds: Thresholds{ICIFailScore: new(6.0)}}, want: Fail, code: "ici-link-degraded"},
+			{name: "threshold", edit: link(6), config: Config{Tunings: []Tuning{{Name: "ici_fail_score", Value: 6.0}}}, want: Fail, code: "ici-link-degraded"},
 			{name: "capped", edit: link(10), config: Config{Levels: []Level{{Rule: "ici-links", Profile: Cron, Status: Warn}}}, want: Warn, code: "ici-link-down"},
 			{name: "not loaded", edit: noSeries(snapshot.MetricICI, declined), want: Skip},
 			{name: "library broken", edit: all(loadFails(snapshot.LoadFailure{Message: "SIGABRT"}), sdkErrs(snapshot.MetricICI)), want: Skip},
@@ -157,7 +157,7 @@ func hardwareTables() []ruleTable {
 		{"throttling", Cron, []scenario{
 			{name: "none", want: Pass},
 			{name: "third", edit: values(snapshot.MetricThrottle, 0, 0, 3, 0), want: Warn, code: "chip-throttled", chips: at(6), names: "score 3"},
-			{name: "threshold", edit: values(snapshot.MetricThrottle, 3), config: Config{Thresholds: Thresholds{ThrottleScore: new(3.0)}}, want: Pass},
+			{name: "threshold", edit: values(snapshot.MetricThrottle, 3), config: Config{Tunings: []Tuning{{Name: "throttle_score", Value: 3.0}}}, want: Pass},
 			{name: "unreadable", edit: noSeries(snapshot.MetricThrottle, timedOut), want: Unknown},
 		}},
 		{"control-agent", Cron, []scenario{
@@ -180,7 +180,7 @@ func hardwareTables() []ruleTable {
 			{name: "before a restart", edit: restarted(time.Hour), want: Warn, code: "ici-link-down", names: "INFO.20260101-000000.7|SLICE_FAILURE_INIT_ERROR"},
 			{name: "long before a restart", edit: restarted(time.Hour + time.Second), want: Pass},
 			{name: "old", edit: logged(time.Hour+time.Second, fatal), want: Pass},
-			{name: "wider window", edit: logged(2*time.Hour, fatal), config: Config{Thresholds: Thresholds{LogWindow: new(3 * time.Hour)}}, want: Warn, code: "no-topology"},
+			{name: "wider window", edit: logged(2*time.Hour, fatal), config: Config{Tunings: []Tuning{{Name: "log_window", Value: 3 * 3600}}}, want: Warn, code: "no-topology"},
 			{name: "not fatal", edit: logged(0, "Could not open the log file"), want: Pass},
 			{name: "no log", want: Skip},
 			{name: "unreadable", edit: func(s *snap) { lose(&s.RuntimeLog, denied) }, want: Unknown},
@@ -204,7 +204,7 @@ func hardwareTables() []ruleTable {
 			{name: "over three times", edit: times(10*ms, 30*ms+1), want: Warn, code: "chip-slow", chips: at(6)},
 			{name: "under the margin", edit: times(ms, 6*ms-1), want: Pass},
 			{name: "at the margin", edit: times(ms, 6*ms), want: Warn, code: "chip-slow", chips: at(6)},
-			{name: "factor", edit: times(10*ms, 21*ms), config: Config{Thresholds: Thresholds{SlowFactor: new(2.0)}}, want: Warn, code: "chip-slow"},
+			{name: "factor", edit: times(10*ms, 21*ms), config: Config{Tunings: []Tuning{{Name: "slow_factor", Value: 2.0}}}, want: Warn, code: "chip-slow"},
 			{name: "wrong", edit: exercised(func(c *snapshot.Compute) { c.Devices[1].Wrong = "[3,4] is 7, want 6" }), want: Fail, code: "chip-computes-wrongly", chips: at(5), names: "[3,4] is 7"},
 			{name: "error", edit: exercised(func(c *snapshot.Compute) { c.Devices[1].Error = "an odd fault" }), want: Fail, code: "chip-fails-test", chips: at(5), names: "an odd fault"},
 			{name: "no client", edit: exercised(func(c *snapshot.Compute) {

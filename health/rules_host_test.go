@@ -95,7 +95,7 @@ func hostTables() []ruleTable {
 			{name: "a byte over", edit: memlockAt(8<<20+1, false), want: Warn, code: "memlock-too-low"},
 			{name: "known to fail", edit: memlockAt(8<<20, false), want: Fail, code: "memlock-too-low", names: "8 MiB|LimitMEMLOCK"},
 			{name: "capability", edit: memlockAt(8<<20, true), want: Warn, code: "memlock-too-low"},
-			{name: "threshold", edit: memlockAt(gib, false), config: Config{Thresholds: Thresholds{MemlockFail: new(uint64(gib))}}, want: Fail, code: "memlock-too-low"},
+			{name: "threshold", edit: memlockAt(gib, false), config: Config{Tunings: []Tuning{{Name: "memlock_fail", Value: gib}}}, want: Fail, code: "memlock-too-low"},
 			{name: "unreadable", edit: func(s *snap) { lose(&s.Self, denied) }, want: Unknown},
 		}},
 		{"disk-space", Cron, []scenario{

@@ -70,7 +70,7 @@ func TestRules(t *testing.T) {
 				}
 				// A rule that skips may do so because of another's finding.
 				for _, other := range report.Results {
-					if other.Rule != table.rule && other.Status.trips() && sc.want != Skip && !slices.Contains(strings.Fields(sc.also), other.Rule) {
+					if other.Rule != table.rule && other.Status.Trips() && sc.want != Skip && !slices.Contains(strings.Fields(sc.also), other.Rule) {
 						t.Errorf("another rule trips: %+v", other)
 					}
 				}
@@ -88,7 +88,7 @@ func TestEveryRuleIsTested(t *testing.T) {
 			}
 		}
 		unread := slices.Contains(seen, Unknown) || slices.Contains(seen, Skip) // without an optional source, a rule skips
-		if !slices.Contains(seen, Pass) || !unread || !slices.ContainsFunc(seen, Status.trips) {
+		if !slices.Contains(seen, Pass) || !unread || !slices.ContainsFunc(seen, Status.Trips) {
 			t.Errorf("%s needs a pass, a trip and unreadable evidence, and has %v", info.ID, seen)
 		}
 		if info.Group == "" || info.Checks == "" || info.Why == "" || info.Fix == "" {

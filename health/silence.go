@@ -8,13 +8,6 @@ import (
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
 )
 
-// A Silence keeps findings from counting in a verdict; they still show, marked.
-// It covers those of one Rule, those with one Code, or with both set those of
-// that rule with that code. It holds on the Hosts whose names match one of its
-// patterns (see [path.Match]; none for all hosts), for snapshots taken before
-// Until (zero for ever). It must give a Reason.
-type Silence = engine.Silence
-
 // Codes returns the code of every finding that c's rules can make, sorted.
 func (c Config) Codes() []string {
 	kinds := slices.Concat(engine.GapKinds, kindsOf(c.hostPlan().Rules), kindsOf(c.slicePlan().Rules))

@@ -4,20 +4,12 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/tpuprobe/tpuprobe/health/internal/engine"
 	"github.com/tpuprobe/tpuprobe/health/internal/rules/slice"
-	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
-// A SliceHost is what one source gave: a snapshot, or an error.
-type SliceHost struct {
-	Source   string // a file's name or a URL
-	Snapshot *snapshot.Snapshot
-	Err      error
-	// Silent is set when Err means that a host was asked and did not answer,
-	// which fails the slice. Any other error leaves the verdict unknown.
-	Silent bool
-}
+// A SliceHost is what one source gave: a Snapshot, or an Err. Silent means that a host
+// was asked and did not answer, which fails the slice. Any other error leaves the verdict unknown.
+type SliceHost = slice.Source
 
 // A SliceReport is the verdict on all hosts of a slice. Its results are the
 // comparisons between hosts, and then each rule's worst status on any host.
@@ -48,15 +40,15 @@ func NewSliceCheck(c Config) *SliceCheck {
 }
 
 // Add judges one host, and does not keep its snapshot. Calls may run side by side.
-func (c *SliceCheck) Add(h SliceHost) { c.all.Add(slice.Source(h)) }
+func (c *SliceCheck) Add(h SliceHost) { c.all.Add(h) }
 
 // Report returns the verdict, once every call of Add has returned.
 func (c *SliceCheck) Report() SliceReport {
 	outcomes := c.all.Outcomes()
 	if c.invalid != nil {
-		outcomes = []engine.Outcome{wrongConfig(c.invalid)}
+		outcomes = []Result{wrongConfig(c.invalid)}
 	}
-	report := Report{Schema: schema, Profile: Profile(c.all.Profile), Accelerator: c.all.Accelerator(), Time: c.all.Time()}.with(outcomes)
+	report := Report{Schema: schema, Profile: c.all.Profile, Accelerator: c.all.Accelerator(), Time: c.all.Time()}.with(outcomes)
 	if lead, ok := c.all.Lead(outcomes); ok {
 		report.LeadRule, report.Owner, report.Action = lead.Rule, lead.Owner, lead.Action
 	}

@@ -37,7 +37,7 @@ func (c Config) Validate() error {
 		if hosts.Find(custom.ID) != r || slice.Find(custom.ID) != nil {
 			err = errors.New("another rule has this id")
 		}
-		if err == nil && custom.Levels.Readiness.trips() {
+		if err == nil && custom.Levels.Readiness.Trips() {
 			err = fitsReadiness(r)
 		}
 		if err != nil {
@@ -74,12 +74,12 @@ func validateLevel[T any](l Level, r *engine.Rule[T]) error {
 	switch {
 	case r == nil:
 		return errors.New("there is no such rule")
-	case !l.Status.trips() && l.Status != Skip:
+	case !l.Status.Trips() && l.Status != Skip:
 		return fmt.Errorf("%v is not a level: want warn, fail or skip", l.Status)
-	case l.Profile == Readiness && l.Status.trips():
+	case l.Profile == Readiness && l.Status.Trips():
 		return fitsReadiness(r)
 	}
-	return engine.ValidateProfile(engine.Profile(l.Profile))
+	return engine.ValidateProfile(l.Profile)
 }
 
 func fitsReadiness[T any](r *engine.Rule[T]) error {

@@ -1,5 +1,5 @@
-// Package triage is the vocabulary that findings and log messages share: whose
-// problem something is, what to do about it, and what it concerns.
+// Package triage has the one type of finding, which rules and logs share: what
+// was found, whose problem it is, what to do about it, and what it concerns.
 package triage
 
 // An Owner says whose problem a finding is.

@@ -144,7 +144,7 @@ func (r *Report) blame(holders []Holder) {
 // lockFinding returns what pre-flight holds against libtpu's lock. That knows which jobs take none.
 func lockFinding(s *snapshot.Snapshot) (health.Result, bool) {
 	for _, r := range health.Check(s, health.Config{Profile: health.Preflight}).Results {
-		if r.Status == health.Fail && (strings.HasPrefix(r.Code, "lock-") || r.Code == "launcher-holds-tpu") {
+		if r.Status == health.Fail && r.AboutLock {
 			return r, true
 		}
 	}

@@ -42,28 +42,11 @@ func (g Gate) lasts(report health.Report, now activity) bool {
 	return !report.Passes(g.Strict) && slices.ContainsFunc(report.Results, func(r health.Result) bool {
 		// A value that made no sense may have been read as it changed, but a denial stays.
 		denied := r.Rule == report.LeadRule && r.Status == health.Unknown && r.Action == triage.FixEnvironment
-		return denied || g.trips(r) && !mayPass(r, now)
+		return denied || g.trips(r) && !r.MayClear(now.job, now.boot)
 	})
 }
 
 // trips reports whether a result is a finding that keeps the host from passing.
 func (g Gate) trips(r health.Result) bool {
 	return r.Silenced == nil && (r.Status == health.Fail || r.Status == health.Warn && g.Strict)
-}
-
-// mayPass reports whether a finding can go away with nobody's help.
-func mayPass(r health.Result, now activity) bool {
-	switch r.Code {
-	case "chips-held-stale", "lock-held-stale", "holder-stopped", "holder-frozen", "holder-zombie", "launcher-holds-tpu", "job-hung":
-		return false // the process cannot end by itself, or is waiting for us
-	case "host-memory-low", "cgroup-memory-low", "shared-memory-full", "port-taken", "port-handed-out":
-		return now.job // which gives these back as it ends
-	case "chip-unbound", "image-lacks-driver", "nodes-broken", "node-denied", "control-agent-gone":
-		return now.boot // which sets these up
-	}
-	switch r.Action {
-	case triage.FixHost, triage.FixEnvironment, triage.Reboot, triage.Replace, triage.Checkpoint:
-		return false
-	}
-	return true // also what is wrong with a running job, which goes on or ends
 }

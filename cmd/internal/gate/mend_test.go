@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/tpuprobe/tpuprobe/health"
@@ -9,7 +10,13 @@ import (
 
 func TestWhatLasts(t *testing.T) {
 	result := func(status health.Status, code string, action triage.Action) health.Result {
-		return health.Result{Rule: code, Status: status, Code: code, Action: action}
+		found := health.Result{Rule: code, Status: status, Kind: triage.Kind{Code: code, Action: action}}
+		for _, rule := range health.Rules() {
+			if i := slices.IndexFunc(rule.Findings, func(k health.Kind) bool { return k.Code == code }); i >= 0 {
+				found.Clears = rule.Findings[i].Clears
+			}
+		}
+		return found
 	}
 	held, memory := result(health.Fail, "chips-held", triage.StopHolder), result(health.Fail, "host-memory-low", triage.FixHost)
 	silenced := result(health.Fail, "chip-dead", triage.Reboot)

@@ -36,7 +36,7 @@ func hostAt(since time.Duration, chips int, machine snapshot.Machine) *snapshot.
 func verdict(profile health.Profile, codes ...string) health.Report {
 	r := health.Report{Profile: profile}
 	for _, code := range codes {
-		r.Results = append(r.Results, health.Result{Rule: code, Code: code, Status: health.Fail, Owner: triage.Hardware, Action: triage.Reboot, Subjects: new(triage.Subjects)})
+		r.Results = append(r.Results, health.Result{Rule: code, Status: health.Fail, Kind: triage.Kind{Code: code, Owner: triage.Hardware, Action: triage.Reboot}, Subjects: new(triage.Subjects)})
 	}
 	return r
 }

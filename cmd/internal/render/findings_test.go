@@ -12,9 +12,9 @@ import (
 func TestFindingsHasEveryResultThatCounts(t *testing.T) {
 	got := string(Findings(health.Report{Results: []health.Result{
 		{Rule: "chips-present", Status: health.Pass, Summary: "4 chips"},
-		{Rule: "fault-repeats", Status: health.Warn, Summary: "it is back", Code: "fault-repeats", Owner: triage.Hardware, Action: triage.Replace},
-		{Rule: "disk-space", Status: health.Fail, Summary: "full", Code: "disk-full", Owner: triage.Host, Action: triage.FixHost, Silenced: &health.Silence{}},
-		{Rule: "job-hang", Status: health.Fail, Summary: "it hangs", Code: "job-hung", Owner: triage.Job, Action: triage.Retry},
+		{Rule: "fault-repeats", Status: health.Warn, Summary: "it is back", Kind: triage.Kind{Code: "fault-repeats", Owner: triage.Hardware, Action: triage.Replace}},
+		{Rule: "disk-space", Status: health.Fail, Summary: "full", Kind: triage.Kind{Code: "disk-full", Owner: triage.Host, Action: triage.FixHost}, Silenced: &health.Silence{}},
+		{Rule: "job-hang", Status: health.Fail, Summary: "it hangs", Kind: triage.Kind{Code: "job-hung", Owner: triage.Job, Action: triage.Retry}},
 	}}))
 	const want = "fail job retry job-hung job-hang: it hangs\nwarn hardware replace fault-repeats fault-repeats: it is back\n"
 	if got != want {

@@ -20,13 +20,13 @@ func troubledOutcome() Outcome {
 		Results: []health.Result{
 			{Rule: "chips-present", Status: health.Pass, Summary: "4 v6e chips"},
 			{Rule: "hugepages", Status: health.Warn, Summary: "huge pages are off", Evidence: []string{"mode madvise"}, Fix: "echo always | sudo tee FILE",
-				Code: "huge-pages-off", Owner: triage.Host, Action: triage.FixHost, Silenced: &health.Silence{Reason: "a test pool", Until: time.Unix(1.8e9, 0)}},
-			{Rule: "memlock", Status: health.Unknown, Summary: "cannot read the limit", Fix: "run as root", Code: "evidence-denied", Owner: triage.Environment, Action: triage.FixEnvironment},
-			{Rule: "log-dir", Status: health.Unknown, Summary: "cannot read the limit", Fix: "run as root", Code: "evidence-denied", Owner: triage.Environment, Action: triage.FixEnvironment},
+				Kind: triage.Kind{Code: "huge-pages-off", Owner: triage.Host, Action: triage.FixHost}, Silenced: &health.Silence{Reason: "a test pool", Until: time.Unix(1.8e9, 0)}},
+			{Rule: "memlock", Status: health.Unknown, Summary: "cannot read the limit", Fix: "run as root", Kind: triage.Kind{Code: "evidence-denied", Owner: triage.Environment, Action: triage.FixEnvironment}},
+			{Rule: "log-dir", Status: health.Unknown, Summary: "cannot read the limit", Fix: "run as root", Kind: triage.Kind{Code: "evidence-denied", Owner: triage.Environment, Action: triage.FixEnvironment}},
 			{
 				Rule: "devices-free", Status: health.Fail, Summary: "4 of 4 chips are held by python3 (pid 4112, user bob, started 3h ago)",
 				Evidence: []string{"pid 4112 holds /dev/vfio/0"}, Fix: "wait for that job, or stop it: sudo kill 4112",
-				Command: "sudo kill 4112", Code: "chips-held", Owner: triage.Host, Action: triage.StopHolder,
+				Command: "sudo kill 4112", Kind: triage.Kind{Code: "chips-held", Owner: triage.Host, Action: triage.StopHolder},
 			},
 			{Rule: "lockfile", Status: health.Skip, Summary: "not checked"},
 		},

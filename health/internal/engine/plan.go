@@ -42,42 +42,32 @@ func (p Plan[T]) Runs(id string) bool {
 	return r != nil && Trips(p.Limit(r)) && !slices.Contains(p.Skip, id)
 }
 
-// An Outcome is what one rule found, held to the rule's level.
-type Outcome struct {
-	Rule string
-	Finding
-	Silence *Silence
-	// Counts is false where the outcome has no say in the verdict: it is silenced,
-	// or it is unknown and its rule could at most have warned.
-	Counts bool
-}
-
-// Judge returns an outcome for each rule of the profile.
-func (p Plan[T]) Judge(subject T) []Outcome {
+// Judge returns a finding for each rule of the profile, held to the rule's level.
+func (p Plan[T]) Judge(subject T) []Finding {
 	j := judgement[T]{Plan: p, subject: subject, done: make([]*judged, len(p.Rules))}
-	outcomes := make([]Outcome, 0, len(p.Rules))
+	findings := make([]Finding, 0, len(p.Rules))
 	for i, r := range p.Rules {
 		limit := p.Limit(r)
 		if !Trips(limit) {
 			continue
 		}
 		done := j.run(i)
-		f := done.flattened()
+		f := flattened(done.Finding)
 		if f.Status == Fail {
 			f.Status = limit
 		}
-		counts := done.silence == nil && (f.Status != Unknown || limit == Fail)
-		outcomes = append(outcomes, Outcome{Rule: r.ID, Finding: f, Silence: done.silence, Counts: counts})
+		f.Rule, f.Silenced, f.Minor = r.ID, done.silence, f.Status == Unknown && limit != Fail
+		findings = append(findings, f)
 	}
-	return outcomes
+	return findings
 }
 
-// Verdict returns the worst status among the outcomes that count, and Pass
+// Verdict returns the worst status among the findings that count, and Pass
 // where every rule skipped.
-func Verdict(outcomes []Outcome) Status {
+func Verdict(findings []Finding) Status {
 	counted := []Status{Pass}
-	for _, o := range outcomes {
-		if o.Counts {
+	for _, o := range findings {
+		if o.Counts() {
 			counted = append(counted, o.Status)
 		}
 	}

@@ -24,9 +24,9 @@ func (h *Host) escalate(f Finding) Finding {
 	if len(past.Episodes) == 0 || !Trips(f.Status) {
 		return f
 	}
-	parts := f.parts()
+	parts := f.Parts()
 	for i, part := range parts {
-		if part.Action == triage.Reboot && CameBack(past.Episodes, part.Code, part.Subjects.Chips, machine.Boot) {
+		if part.Action == triage.Reboot && CameBack(past.Episodes, part.Code, part.About().Chips, machine.Boot) {
 			parts[i].Action, parts[i].Fix, parts[i].Command = triage.Replace, "replace the machine, as this came back after a reboot", ""
 		}
 	}

@@ -1,38 +1,11 @@
 package engine
 
 import (
-	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
 	"time"
 )
-
-// A Silence keeps a known finding from counting, on some hosts and for some time.
-type Silence struct {
-	Rule   string    `json:"rule,omitempty"`
-	Code   string    `json:"code,omitempty"`
-	Hosts  []string  `json:"hosts,omitempty"`
-	Until  time.Time `json:"until,omitzero"`
-	Reason string    `json:"reason"`
-}
-
-// Validate reports what is wrong with s, whatever rules and codes there are.
-func (s Silence) Validate() error {
-	switch {
-	case s.Rule == "" && s.Code == "":
-		return errors.New("a silence needs a rule or a code")
-	case s.Reason == "":
-		return errors.New("a silence needs a reason")
-	}
-	for _, pattern := range s.Hosts {
-		if _, err := path.Match(pattern, ""); err != nil || pattern == "" {
-			return fmt.Errorf("%q is not a pattern of host names, such as pool-a-*", pattern)
-		}
-	}
-	return nil
-}
 
 // At returns the plan with only those silences that are in force on a host at a
 // time. With no host's name, they are the ones for all hosts.
@@ -60,7 +33,7 @@ func (s Settings) silence(rule string, f Finding) (Finding, *Silence) {
 	var open Findings
 	var notes []string
 	var first *Silence
-	for _, part := range f.parts() {
+	for _, part := range f.Parts() {
 		i := slices.IndexFunc(s.Silences, func(s Silence) bool {
 			return (s.Rule == "" || s.Rule == rule) && (s.Code == "" || s.Code == part.Code)
 		})

@@ -19,7 +19,7 @@ var logWindow = &engine.Threshold{Name: "log_window", Unit: engine.Seconds, Defa
 var (
 	agentKilled      = engine.Kind{Code: "control-agent-killed", Owner: triage.Host, Action: triage.Retry}
 	agentCrashed     = engine.Kind{Code: "control-agent-crashed", Owner: triage.Host, Action: triage.Retry}
-	agentGone        = engine.Kind{Code: "control-agent-gone", Owner: triage.Host, Action: triage.Reboot}
+	agentGone        = engine.Kind{Code: "control-agent-gone", Owner: triage.Host, Action: triage.Reboot, Clears: triage.AfterBoot}
 	agentUnreachable = engine.Kind{Code: "control-agent-out-of-reach", Owner: triage.Environment, Action: triage.FixEnvironment}
 )
 

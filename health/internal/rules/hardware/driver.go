@@ -14,8 +14,8 @@ import (
 const vfioDriver = "vfio-pci"
 
 var (
-	chipUnbound    = engine.Kind{Code: "chip-unbound", Owner: triage.Host, Action: triage.FixHost}
-	wrongImage     = engine.Kind{Code: "image-lacks-driver", Owner: triage.Host, Action: triage.FixHost}
+	chipUnbound    = engine.Kind{Code: "chip-unbound", Owner: triage.Host, Action: triage.FixHost, Clears: triage.AfterBoot}
+	wrongImage     = engine.Kind{Code: "image-lacks-driver", Owner: triage.Host, Action: triage.FixHost, Clears: triage.AfterBoot}
 	groupNotViable = engine.Kind{Code: "iommu-group-not-viable", Owner: triage.Host, Action: triage.FixHost}
 )
 

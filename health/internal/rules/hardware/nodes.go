@@ -16,7 +16,7 @@ import (
 var (
 	nodesNotPassed = engine.Kind{Code: "nodes-not-passed", Owner: triage.Environment, Action: triage.FixEnvironment}
 	nodesOutdated  = engine.Kind{Code: "nodes-outdated", Owner: triage.Environment, Action: triage.FixEnvironment}
-	nodesBroken    = engine.Kind{Code: "nodes-broken", Owner: triage.Host, Action: triage.Reboot}
+	nodesBroken    = engine.Kind{Code: "nodes-broken", Owner: triage.Host, Action: triage.Reboot, Clears: triage.AfterBoot}
 )
 
 var deviceNodes = &engine.HostRule{

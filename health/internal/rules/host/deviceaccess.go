@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	nodeClosed = engine.Kind{Code: "node-denied", Owner: triage.Environment, Action: triage.FixEnvironment}
+	nodeClosed = engine.Kind{Code: "node-denied", Owner: triage.Environment, Action: triage.FixEnvironment, Clears: triage.AfterBoot}
 	nodeBarred = engine.Kind{Code: "node-forbidden", Owner: triage.Environment, Action: triage.FixEnvironment}
 )
 

@@ -13,12 +13,12 @@ import (
 var (
 	chipsHeld       = engine.Kind{Code: "chips-held", Owner: triage.Host, Action: triage.StopHolder}
 	chipsHeldUnseen = engine.Kind{Code: "chips-held-unseen", Owner: triage.Host, Action: triage.StopHolder}
-	chipsHeldStale  = engine.Kind{Code: "chips-held-stale", Owner: triage.Host, Action: triage.StopHolder}
+	chipsHeldStale  = engine.Kind{Code: "chips-held-stale", Owner: triage.Host, Action: triage.StopHolder, Clears: triage.Never}
 	chipsResetting  = engine.Kind{Code: "chips-resetting", Owner: triage.Host, Action: triage.Wait}
 	chipsEnabled    = engine.Kind{Code: "chips-enabled", Owner: triage.Host, Action: triage.StopHolder}
 	// libtpu never locks the file without a pid, and any user can, so this is no reason to drain a host.
-	lockNameless   = engine.Kind{Code: "lock-nameless", Owner: triage.Environment, Action: triage.StopHolder}
-	launcherHasTPU = engine.Kind{Code: "launcher-holds-tpu", Owner: triage.Job, Action: triage.FixJob}
+	lockNameless   = engine.Kind{Code: "lock-nameless", Owner: triage.Environment, Action: triage.StopHolder, AboutLock: true}
+	launcherHasTPU = engine.Kind{Code: "launcher-holds-tpu", Owner: triage.Job, Action: triage.FixJob, Clears: triage.Never, AboutLock: true}
 )
 
 var devicesFree = &engine.HostRule{

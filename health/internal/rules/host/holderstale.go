@@ -10,9 +10,9 @@ import (
 )
 
 var (
-	holderStopped = engine.Kind{Code: "holder-stopped", Owner: triage.Job, Action: triage.StopHolder}
-	holderFrozen  = engine.Kind{Code: "holder-frozen", Owner: triage.Job, Action: triage.StopHolder}
-	holderZombie  = engine.Kind{Code: "holder-zombie", Owner: triage.Host, Action: triage.StopHolder}
+	holderStopped = engine.Kind{Code: "holder-stopped", Owner: triage.Job, Action: triage.StopHolder, Clears: triage.Never}
+	holderFrozen  = engine.Kind{Code: "holder-frozen", Owner: triage.Job, Action: triage.StopHolder, Clears: triage.Never}
+	holderZombie  = engine.Kind{Code: "holder-zombie", Owner: triage.Host, Action: triage.StopHolder, Clears: triage.Never}
 )
 
 // HolderStale is the rule about holders that cannot run.

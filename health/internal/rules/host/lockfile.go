@@ -12,14 +12,14 @@ import (
 )
 
 var (
-	lockHeld     = engine.Kind{Code: "lock-held", Owner: triage.Host, Action: triage.StopHolder}
-	lockStale    = engine.Kind{Code: "lock-held-stale", Owner: triage.Host, Action: triage.StopHolder}
-	lockChanging = engine.Kind{Code: "lock-changing-hands", Owner: triage.Host, Action: triage.Wait}
-	lockNotOurs  = engine.Kind{Code: "lock-not-ours", Owner: triage.Host, Action: triage.FixHost}
+	lockHeld     = engine.Kind{Code: "lock-held", Owner: triage.Host, Action: triage.StopHolder, AboutLock: true}
+	lockStale    = engine.Kind{Code: "lock-held-stale", Owner: triage.Host, Action: triage.StopHolder, Clears: triage.Never, AboutLock: true}
+	lockChanging = engine.Kind{Code: "lock-changing-hands", Owner: triage.Host, Action: triage.Wait, AboutLock: true}
+	lockNotOurs  = engine.Kind{Code: "lock-not-ours", Owner: triage.Host, Action: triage.FixHost, AboutLock: true}
 	// Any user can bring these about, so they are not the host's, which would be drained.
-	lockNotAFile = engine.Kind{Code: "lock-not-a-file", Owner: triage.Environment, Action: triage.FixEnvironment}
-	lockLinked   = engine.Kind{Code: "lock-linked", Owner: triage.Environment, Action: triage.FixEnvironment}
-	lockRead     = engine.Kind{Code: "lock-read", Owner: triage.Environment, Action: triage.FixEnvironment}
+	lockNotAFile = engine.Kind{Code: "lock-not-a-file", Owner: triage.Environment, Action: triage.FixEnvironment, AboutLock: true}
+	lockLinked   = engine.Kind{Code: "lock-linked", Owner: triage.Environment, Action: triage.FixEnvironment, AboutLock: true}
+	lockRead     = engine.Kind{Code: "lock-read", Owner: triage.Environment, Action: triage.FixEnvironment, AboutLock: true}
 )
 
 var lockfile = &engine.HostRule{

@@ -8,8 +8,8 @@ import (
 )
 
 var (
-	hostMemoryLow   = engine.Kind{Code: "host-memory-low", Owner: triage.Host, Action: triage.FixHost}
-	cgroupMemoryLow = engine.Kind{Code: "cgroup-memory-low", Owner: triage.Environment, Action: triage.FixEnvironment}
+	hostMemoryLow   = engine.Kind{Code: "host-memory-low", Owner: triage.Host, Action: triage.FixHost, Clears: triage.WithJob}
+	cgroupMemoryLow = engine.Kind{Code: "cgroup-memory-low", Owner: triage.Environment, Action: triage.FixEnvironment, Clears: triage.WithJob}
 
 	memoryFreeBytes   = &engine.Threshold{Name: "memory_free_bytes", Unit: engine.Bytes, Default: 2 << 30}
 	memoryFreePercent = &engine.Threshold{Name: "memory_free_percent", Unit: engine.Percent, Default: 5}

@@ -12,7 +12,7 @@ import (
 
 var (
 	shmSmall    = engine.Kind{Code: "shared-memory-small", Owner: triage.Environment, Action: triage.FixEnvironment}
-	shmFull     = engine.Kind{Code: "shared-memory-full", Owner: triage.Environment, Action: triage.FixEnvironment}
+	shmFull     = engine.Kind{Code: "shared-memory-full", Owner: triage.Environment, Action: triage.FixEnvironment, Clears: triage.WithJob}
 	cacheFull   = engine.Kind{Code: "cache-full", Owner: triage.Environment, Action: triage.FixEnvironment}
 	cacheClosed = engine.Kind{Code: "cache-not-writable", Owner: triage.Environment, Action: triage.FixEnvironment}
 

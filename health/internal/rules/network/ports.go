@@ -15,8 +15,8 @@ import (
 const reservedPorts = "net.ipv4.ip_local_reserved_ports"
 
 var (
-	portTaken      = engine.Kind{Code: "port-taken", Owner: triage.Host, Action: triage.FixHost}
-	portHandedOut  = engine.Kind{Code: "port-handed-out", Owner: triage.Host, Action: triage.FixHost}
+	portTaken      = engine.Kind{Code: "port-taken", Owner: triage.Host, Action: triage.FixHost, Clears: triage.WithJob}
+	portHandedOut  = engine.Kind{Code: "port-handed-out", Owner: triage.Host, Action: triage.FixHost, Clears: triage.WithJob}
 	portUnreserved = engine.Kind{Code: "port-unreserved", Owner: triage.Environment, Action: triage.FixEnvironment}
 )
 

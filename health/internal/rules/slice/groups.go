@@ -85,7 +85,7 @@ func duties(members []*member) []float64 {
 }
 
 // lastErrorOf returns the code of a host's logged failure, or else of an error that its runtime reports.
-func lastErrorOf(outcomes []engine.Outcome, logs []logged, plan engine.Plan[*engine.Host]) string {
+func lastErrorOf(outcomes []engine.Finding, logs []logged, plan engine.Plan[*engine.Host]) string {
 	if i := slices.IndexFunc(logs, func(l logged) bool { return !l.at.IsZero() }); i >= 0 {
 		return outcomes[i].Code
 	}

@@ -10,25 +10,25 @@ import (
 // Lead returns the outcome that best explains a verdict, if that is not just the
 // first with its status. One host's failure makes all others fail too, so a
 // cause goes before what most hosts report, even where it only warns.
-func (s *Slice) Lead(outcomes []engine.Outcome) (engine.Outcome, bool) {
+func (s *Slice) Lead(outcomes []engine.Finding) (engine.Finding, bool) {
 	verdict := engine.Verdict(outcomes)
 	if !engine.Trips(verdict) {
-		return engine.Outcome{}, false
+		return engine.Finding{}, false
 	}
 	logged := s.loggedCause()
-	for _, leads := range []func(engine.Outcome) bool{
-		func(o engine.Outcome) bool {
+	for _, leads := range []func(engine.Finding) bool{
+		func(o engine.Finding) bool {
 			return o.Status == engine.Fail && o.Owner != triage.Peer && o.Owner != triage.Job
 		},
-		func(o engine.Outcome) bool { return o.Rule == logged },
-		func(o engine.Outcome) bool { return o.Status == verdict && s.singlesOut(o.Subjects) },
-		func(o engine.Outcome) bool { return o.Rule == hangCulprit.ID },
+		func(o engine.Finding) bool { return o.Rule == logged },
+		func(o engine.Finding) bool { return o.Status == verdict && s.singlesOut(o.About()) },
+		func(o engine.Finding) bool { return o.Rule == hangCulprit.ID },
 	} {
-		if i := slices.IndexFunc(outcomes, func(o engine.Outcome) bool { return o.Counts && engine.Trips(o.Status) && leads(o) }); i >= 0 {
+		if i := slices.IndexFunc(outcomes, func(o engine.Finding) bool { return o.Counts() && engine.Trips(o.Status) && leads(o) }); i >= 0 {
 			return outcomes[i], true
 		}
 	}
-	return engine.Outcome{}, false
+	return engine.Finding{}, false
 }
 
 // loggedCause returns the id of the rule that found a cause in a log, unless

@@ -20,7 +20,7 @@ type logged struct {
 	stale    bool      // it is from before the job that runs on the host
 }
 
-func loggedIn(s *snapshot.Snapshot, o engine.Outcome, jobStart time.Time) logged {
+func loggedIn(s *snapshot.Snapshot, o engine.Finding, jobStart time.Time) logged {
 	log, _ := s.RuntimeLog.Get()
 	if !engine.Trips(o.Status) {
 		return logged{}

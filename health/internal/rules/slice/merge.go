@@ -15,7 +15,7 @@ type tally []*bucket
 
 // A bucket has the hosts with one kind of outcome, and the whole outcome of the first.
 type bucket struct {
-	engine.Outcome
+	engine.Finding
 	first    *member // the earliest to log it, or else the lowest worker
 	logged   logged
 	hosts    []hostSummary
@@ -28,21 +28,21 @@ type hostSummary struct {
 	summary string
 }
 
-func (t *tally) add(m *member, o engine.Outcome, when logged) {
+func (t *tally) add(m *member, o engine.Finding, when logged) {
 	i := slices.IndexFunc(*t, func(b *bucket) bool {
-		return b.Status == o.Status && b.Kind == o.Kind && b.Notable == o.Notable && b.logged.stale == when.stale && (b.Silence == nil) == (o.Silence == nil)
+		return b.Status == o.Status && b.Kind == o.Kind && b.Notable == o.Notable && b.logged.stale == when.stale && (b.Silenced == nil) == (o.Silenced == nil)
 	})
 	if i < 0 {
-		i, *t = len(*t), append(*t, &bucket{Outcome: o, first: m, logged: when})
+		i, *t = len(*t), append(*t, &bucket{Finding: o, first: m, logged: when})
 	}
 	b := (*t)[i]
 	if o.Summary == b.Summary {
 		o.Summary = b.Summary // one copy for all hosts
 	}
-	b.hosts, b.named = append(b.hosts, hostSummary{m, o.Summary}), append(b.named, o.Subjects.Workers...)
+	b.hosts, b.named = append(b.hosts, hostSummary{m, o.Summary}), append(b.named, o.About().Workers...)
 	b.ownFixes = b.ownFixes || o.Fix != b.Fix || o.Command != b.Command
 	if cmp.Or(compareLogged(when, b.logged), compareMembers(m, b.first)) < 0 {
-		b.Outcome, b.first, b.logged = o, m, when
+		b.Finding, b.first, b.logged = o, m, when
 	}
 }
 
@@ -54,8 +54,8 @@ func (t tally) sorted() tally {
 	gravity := []engine.Status{engine.Fail, engine.Unknown, engine.Warn, engine.Pass, engine.Skip}
 	return seq.Sorted(t, func(a, b *bucket) int {
 		return cmp.Or(
-			trueFirst(a.troubled() && a.Counts, b.troubled() && b.Counts),
-			trueFirst(a.troubled() && a.Silence == nil, b.troubled() && b.Silence == nil),
+			trueFirst(a.troubled() && a.Counts(), b.troubled() && b.Counts()),
+			trueFirst(a.troubled() && a.Silenced == nil, b.troubled() && b.Silenced == nil),
 			slices.Index(gravity, a.Status)-slices.Index(gravity, b.Status),
 			compareLogged(a.logged, b.logged),
 			trueFirst(a.Owner != triage.Peer, b.Owner != triage.Peer),
@@ -81,10 +81,10 @@ func membersOf(hosts []hostSummary) []*member {
 }
 
 // merge returns one outcome for all hosts, with equal findings told once.
-func (t tally) merge(profile engine.Profile) engine.Outcome {
+func (t tally) merge(profile engine.Profile) engine.Finding {
 	buckets := t.sorted()
 	lead := buckets[0]
-	o, groups := lead.Outcome, lead.bySummary()
+	o, groups := lead.Finding, lead.bySummary()
 	concerned := membersOf(lead.hosts)
 	o.Summary += " (" + who(groups[0].items) + ")"
 	if more := len(concerned) - len(groups[0].items); more > 0 {
@@ -107,12 +107,12 @@ func (t tally) merge(profile engine.Profile) engine.Outcome {
 		o.Evidence = append(o.Evidence, b.asEvidence(profile)...)
 	}
 	o.Fix, o.Command = lead.advice(profile)
-	o.Finding = about(concerned, o.Finding)
+	o = about(concerned, o)
 	if len(concerned) == 1 { // on another host, an address or a pid means something else
-		o.Subjects.Chips, o.Subjects.PIDs = lead.Subjects.Chips, lead.Subjects.PIDs
+		o.Subjects.Chips, o.Subjects.PIDs = lead.About().Chips, lead.About().PIDs
 	}
 	if lead.logged.follows && len(lead.named) > 0 {
-		o.Subjects = triage.Subjects{Workers: knownIDs(slices.Clone(lead.named))}
+		o.Subjects = &triage.Subjects{Workers: knownIDs(slices.Clone(lead.named))}
 	}
 	return o
 }
@@ -123,13 +123,13 @@ func (b *bucket) asEvidence(profile engine.Profile) (lines []string) {
 		return nil
 	}
 	label := b.Status.String()
-	if b.Silence != nil {
+	if b.Silenced != nil {
 		label = "silenced"
 	}
 	for _, g := range b.bySummary() {
 		lines = append(lines, who(g.items)+": "+label+": "+g.value)
 	}
-	if b.Silence == nil && b.Status == engine.Fail {
+	if b.Silenced == nil && b.Status == engine.Fail {
 		fix, command := b.advice(profile)
 		lines = append(lines, "its fix: "+engine.Finding{Fix: fix, Command: command}.Advice())
 	}
@@ -139,12 +139,8 @@ func (b *bucket) asEvidence(profile engine.Profile) (lines []string) {
 // advice returns a fix for all the bucket's hosts, which must be sorted.
 func (b *bucket) advice(profile engine.Profile) (fix, command string) {
 	hosts := who(membersOf(b.hosts))
-	// One host can only say to compare the hosts, which has been done here.
-	switch b.Code {
-	case "slice-failed", "job-hung", "multi-slice-error":
-		return "mend any worker that another result names, and restart the job on all hosts; to find what failed first, on " + hosts, "tpuprobe explain"
-	case "job-idle":
-		return "stop the job on all hosts if it is stuck or forgotten; to watch it, on " + hosts, "tpuprobe --streaming"
+	if b.SliceFix != "" {
+		return b.SliceFix + ", on " + hosts, b.SliceCommand
 	}
 	if b.ownFixes {
 		return "on " + b.first.name() + ": " + b.Advice() + "; for the fix of each host, on " + hosts, "tpuprobe check --profile " + string(profile)

@@ -104,7 +104,7 @@ func about(members []*member, f engine.Finding) engine.Finding {
 	if len(f.Evidence) > most {
 		f.Evidence = append(f.Evidence[:most:most], fmt.Sprintf("and %d more", len(f.Evidence)-most))
 	}
-	f.Subjects = subjects(members)
+	f.Subjects = new(subjects(members))
 	return f
 }
 

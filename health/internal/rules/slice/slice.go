@@ -48,7 +48,7 @@ func (s *Slice) Add(src Source) {
 	}
 	h, m := engine.NewHost(src.Snapshot, s.hostPlan), digest(src.Source, src.Snapshot, s.hostListOf(src.Snapshot))
 	outcomes := s.hostPlan.At(h.Hostname, h.Time).Judge(h)
-	logs := seq.Map(outcomes, func(o engine.Outcome) logged { return loggedIn(src.Snapshot, o, m.job.started) })
+	logs := seq.Map(outcomes, func(o engine.Finding) logged { return loggedIn(src.Snapshot, o, m.job.started) })
 	m.lastError, m.unserved = lastErrorOf(outcomes, logs, s.hostPlan), unservedRules(h, s.hostPlan, outcomes)
 
 	s.mu.Lock()
@@ -64,7 +64,7 @@ func (s *Slice) Add(src Source) {
 
 // Outcomes returns the comparisons, and then one outcome for each rule about a
 // host. The order in which the hosts came changes nothing.
-func (s *Slice) Outcomes() []engine.Outcome {
+func (s *Slice) Outcomes() []engine.Finding {
 	slices.SortFunc(s.members, compareMembers)
 	slices.SortFunc(s.lost, func(a, b Source) int { return strings.Compare(a.Source, b.Source) })
 	plan := s.At("", s.Time())

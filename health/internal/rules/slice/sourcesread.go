@@ -42,7 +42,7 @@ func checkSourcesRead(s *Slice) engine.Finding {
 }
 
 // unservedRules returns the rules that skipped for want of the libtpu that serve did not load.
-func unservedRules(h *engine.Host, plan engine.Plan[*engine.Host], outcomes []engine.Outcome) (rules []*engine.HostRule) {
+func unservedRules(h *engine.Host, plan engine.Plan[*engine.Host], outcomes []engine.Finding) (rules []*engine.HostRule) {
 	// Of the commands that write a snapshot, only serve does not ask for the job's Prometheus page.
 	_, hasPage := h.Orbax.Get()
 	served := !hasPage && h.Orbax.Gap().Reason == snapshot.NotAsked

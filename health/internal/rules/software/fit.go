@@ -10,7 +10,7 @@ var Fit = []*engine.HostRule{libtpuFound, libtpuCompat, frameworkChip}
 
 // Support sums up the outcomes of [Fit], and of the rules that they depend on.
 // The reason is the summary of the outcome that decides.
-func Support(h *engine.Host, outcomes []engine.Outcome) (support compat.Support, reason string) {
+func Support(h *engine.Host, outcomes []engine.Finding) (support compat.Support, reason string) {
 	software, _ := h.Software.Get()
 	support = compat.Supported
 	for _, o := range outcomes {

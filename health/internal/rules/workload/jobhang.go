@@ -9,8 +9,8 @@ import (
 )
 
 var (
-	jobHung         = engine.Kind{Code: "job-hung", Owner: triage.Job, Action: triage.Retry}
-	multiSliceError = engine.Kind{Code: "multi-slice-error", Owner: triage.Job, Action: triage.CheckPeer}
+	jobHung         = ofWholeSlice(engine.Kind{Code: "job-hung", Owner: triage.Job, Action: triage.Retry, Clears: triage.Never})
+	multiSliceError = ofWholeSlice(engine.Kind{Code: "multi-slice-error", Owner: triage.Job, Action: triage.CheckPeer})
 )
 
 var jobHang = &engine.HostRule{

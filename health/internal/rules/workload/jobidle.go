@@ -12,7 +12,10 @@ import (
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
-var chipsIdle = engine.Kind{Code: "job-idle", Owner: triage.Job, Action: triage.StopHolder}
+var chipsIdle = engine.Kind{
+	Code: "job-idle", Owner: triage.Job, Action: triage.StopHolder,
+	SliceFix: "stop the job on all hosts if it is stuck or forgotten; to watch it", SliceCommand: "tpuprobe --streaming",
+}
 
 var idleAfter = &engine.Threshold{Name: "idle_after", Unit: engine.Seconds, Default: 15 * 60, Exclusive: true}
 

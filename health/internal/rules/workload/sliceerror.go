@@ -12,7 +12,7 @@ import (
 
 var (
 	// Every host of a slice reports its error, so the error alone convicts none of them.
-	sliceFailed   = engine.Kind{Code: "slice-failed", Owner: triage.Peer, Action: triage.CheckPeer}
+	sliceFailed   = ofWholeSlice(engine.Kind{Code: "slice-failed", Owner: triage.Peer, Action: triage.CheckPeer})
 	ownChipFailed = engine.Kind{Code: "slice-chip-error", Owner: triage.Hardware, Action: triage.Replace}
 )
 
@@ -47,4 +47,11 @@ func fitsOneHost(h *engine.Host, topology string) bool {
 		}
 	}
 	return true
+}
+
+// ofWholeSlice gives a kind that every host reports after one has failed the advice for all of them.
+func ofWholeSlice(k engine.Kind) engine.Kind {
+	k.SliceFix = "mend any worker that another result names, and restart the job on all hosts; to find what failed first"
+	k.SliceCommand = "tpuprobe explain"
+	return k
 }
