@@ -11,7 +11,11 @@ import (
 )
 
 func (a *app) check(ctx context.Context, args []string) error {
-	err := a.runCheck(ctx, args)
+	f, err := a.parseCheck(args)
+	if err == nil {
+		err = a.runCheck(ctx, f)
+	}
+	f.saveError(ctx, askedFormat(args), err)
 	if code := exitCode(0); err != nil && !errors.As(err, &code) && askedFormat(args) == "nagios" {
 		// Nagios shows stdout alone, and takes 2 for critical.
 		_ = a.emit(render.NagiosError(err)) // the exit code tells all the same
@@ -20,33 +24,30 @@ func (a *app) check(ctx context.Context, args []string) error {
 	return err
 }
 
+// parseCheck returns the flags that it has read, even with an error.
 func (a *app) parseCheck(args []string) (*gateFlags, error) {
 	fs := newFlags()
 	f := a.addGateFlags(fs, health.Cron, "table", "json", "line", "findings", "nagios", "prometheus")
 	fs.DurationVar(&f.observe, "observe", 0, "in cron, watch the job for `DURATION` first; 30s shows a stall")
 	f.host.replayFlag(fs)
 	if err := a.parseGate(fs, f, args); err != nil {
-		return nil, err
+		return f, err
 	}
 	switch {
 	case f.host.from != "" && (f.wait > 0 || f.active.on || len(f.job) > 0):
-		return nil, errors.New("--from replays the past, so it does not go with --wait, --active or a job")
+		return f, errors.New("--from replays the past, so it does not go with --wait, --active or a job")
 	case f.observe < 0:
-		return nil, errors.New("--observe cannot be negative")
+		return f, errors.New("--observe cannot be negative")
 	case f.observe > 0 && (f.host.from != "" || *f.policy.profile != string(health.Cron)):
-		return nil, errors.New("--observe watches a running job, so it needs --profile cron and does not go with --from")
+		return f, errors.New("--observe watches a running job, so it needs --profile cron and does not go with --from")
 	case f.retryCode != 0 && *f.format == "nagios":
-		return nil, errors.New("-o nagios has exit codes of its own, so it does not go with --retry-code")
+		return f, errors.New("-o nagios has exit codes of its own, so it does not go with --retry-code")
 	}
 	return f, nil
 }
 
-func (a *app) runCheck(parent context.Context, args []string) error {
+func (a *app) runCheck(parent context.Context, f *gateFlags) error {
 	began := time.Now()
-	f, err := a.parseCheck(args)
-	if err != nil {
-		return err
-	}
 	job, err := findJob(f.job)
 	if err != nil {
 		return err

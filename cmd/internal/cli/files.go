@@ -2,11 +2,9 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/tpuprobe/tpuprobe/cmd/internal/text"
 	"github.com/tpuprobe/tpuprobe/probe/deadline"
@@ -37,33 +35,4 @@ func (a *app) readFile(ctx context.Context, path string, limit int) ([]byte, err
 		defer f.Close()
 		return read(f)
 	})
-}
-
-// replaceFile writes beside the target and renames, so that a reader sees the
-// old content or the new, and a full disk loses nothing.
-func replaceFile(path string, content []byte) (err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("write %s: %w", path, err)
-		}
-	}()
-	mode := os.FileMode(0o644) // node_exporter runs as another user
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return os.WriteFile(path, content, mode) // a rename would replace /dev/null itself
-	} else if err == nil {
-		mode = info.Mode().Perm()
-	}
-	// The name must not end as the target's does, or a collector would read it.
-	tmp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.tmp")
-	if err != nil {
-		return err
-	}
-	_, err = tmp.Write(content)
-	if err = errors.Join(err, tmp.Chmod(mode), tmp.Close()); err == nil {
-		err = os.Rename(tmp.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(tmp.Name()))
-	}
-	return nil
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -103,12 +102,4 @@ func (f *gateFlags) exitFor(owner triage.Owner, usual exitCode) exitCode {
 		return exitCode(f.retryCode)
 	}
 	return usual
-}
-
-// save writes --output-file.
-func (f *gateFlags) save(ctx context.Context, text []byte) error {
-	ctx, cancel := f.host.deadline(ctx, f.timeout())
-	defer cancel()
-	_, err := unlessStuck(ctx, f.outputFile, func() ([]byte, error) { return nil, replaceFile(f.outputFile, text) })
-	return err
 }

@@ -11,13 +11,14 @@ import (
 	"github.com/tpuprobe/tpuprobe/health"
 )
 
-func (a *app) runJob(ctx context.Context, args []string) error {
+func (a *app) runJob(ctx context.Context, args []string) (err error) {
 	began := time.Now()
 	fs := newFlags()
 	f := a.addGateFlags(fs, health.Preflight, "table", "json", "line")
 	fs.Lookup("output-file").Usage = "save how the job ended, and why, as JSON in `PATH`"
 	fs.Lookup("quiet").Usage = "do not say what is waited for"
 	interval := fs.Duration("interval", 10*time.Second, "look at the running job every `DURATION`, and warn of a stall or a leak; 0 for never")
+	defer func() { f.saveError(ctx, "json", err) }()
 	if err := a.parseGate(fs, f, args); err != nil {
 		return err
 	} else if *interval < 0 {
@@ -28,6 +29,9 @@ func (a *app) runJob(ctx context.Context, args []string) error {
 		return err
 	} else if job == nil {
 		return errors.New("name a job after --, as in: tpuprobe run -- python train.py")
+	}
+	if err := f.claimOutputFile(ctx); err != nil {
+		return err
 	}
 	launch, err := a.newLaunch(ctx, f)
 	if err != nil {
@@ -48,6 +52,7 @@ func (a *app) runJob(ctx context.Context, args []string) error {
 		conclude(ctx, a, f, refusal, render.Cause(*refusal.Cause, render.StyleOf(a.stderr)))
 		return f.exitFor(refusal.Cause.Owner, 1)
 	}
+	run.OfferToSkip(v.Report)
 	verdict := render.Outcome{Snapshot: v.Snapshot, Report: v.Report, Elapsed: time.Since(began)}.Table(render.StyleOf(a.stderr), f.verbose)
 	if *f.format == "line" {
 		verdict = render.Line(v.Report)

@@ -19,6 +19,15 @@ func RefusalOf(r health.Report) Refusal {
 	return Refusal{r, causeOf(lead)}
 }
 
+// OfferToSkip adds to a report how to run the job on a machine that is not meant to have a TPU.
+func OfferToSkip(r health.Report) {
+	for i, result := range r.Results {
+		if result.Code == "no-tpu" || result.Code == "notebook-without-tpu" {
+			r.Results[i].Fix += "; to run the job without a TPU, add --skip " + result.Rule
+		}
+	}
+}
+
 // Refusal returns the refusal of a job that did not get its turn. No rule was run for it.
 func (r Rival) Refusal() Refusal {
 	cause := &explain.Finding{
