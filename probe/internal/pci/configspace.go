@@ -10,10 +10,10 @@ import (
 	"path"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tpuprobe/tpuprobe/probe/child"
 	"github.com/tpuprobe/tpuprobe/probe/internal/hostfs"
 )
 
@@ -31,16 +31,12 @@ const (
 	widestLink  = 32
 )
 
-var mayStartChild atomic.Bool
-
 // Main lets this program be its own child for reads of PCI config space, so
 // that a chip's reset cannot delay its exit. Call it first in main. In a child
 // it does the work and exits; otherwise it returns at once.
-func Main() {
-	if len(os.Args) != 1 || os.Args[0] != configChildName {
-		mayStartChild.Store(true)
-		return
-	}
+func Main() { child.Main(configChildName, serveConfigReads) }
+
+func serveConfigReads() {
 	// A request is a path on a line. Its reply is a line too: "true", "false" or an error.
 	for requests := bufio.NewScanner(os.Stdin); requests.Scan(); {
 		if responds, err := configResponds(requests.Text()); err != nil {
@@ -49,7 +45,6 @@ func Main() {
 			fmt.Println(responds)
 		}
 	}
-	os.Exit(0)
 }
 
 // configResponds reads the start of config space, where a device that has
@@ -71,7 +66,7 @@ func configResponds(realPath string) (bool, error) {
 // reads, and another starts only while the others are stuck.
 type configReader struct {
 	mu     sync.Mutex
-	idle   []*configChild
+	idle   []*child.Child
 	closed bool
 }
 
@@ -93,15 +88,15 @@ func isSysfs(realPath string) (bool, error) {
 }
 
 func (c *configReader) askChild(realPath string) (bool, error) {
-	child := c.take()
-	if child == nil {
+	helper := c.take()
+	if helper == nil {
 		return configResponds(realPath) // a late exit is better than no answer
 	}
-	defer c.giveBack(child)
-	if _, err := fmt.Fprintln(child.requests, realPath); err != nil {
+	defer c.giveBack(helper)
+	if _, err := fmt.Fprintln(helper.Orders, realPath); err != nil {
 		return false, err
 	}
-	reply, err := child.replies.ReadString('\n')
+	reply, err := helper.Answers.ReadString('\n')
 	if reply = strings.TrimSpace(reply); err == nil && reply != "true" && reply != "false" {
 		err = fmt.Errorf("%s", reply)
 	}
@@ -109,24 +104,25 @@ func (c *configReader) askChild(realPath string) (bool, error) {
 }
 
 // take returns nil if no child can be started.
-func (c *configReader) take() *configChild {
+func (c *configReader) take() *child.Child {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if last := len(c.idle) - 1; last >= 0 {
-		child := c.idle[last]
+		helper := c.idle[last]
 		c.idle = c.idle[:last]
-		return child
+		return helper
 	}
-	return startConfigChild()
+	started, _ := child.Start(&exec.Cmd{Args: []string{configChildName}}) // it has none of our standard streams
+	return started
 }
 
-func (c *configReader) giveBack(child *configChild) {
+func (c *configReader) giveBack(helper *child.Child) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
-		child.end()
+		helper.End()
 	} else {
-		c.idle = append(c.idle, child)
+		c.idle = append(c.idle, helper)
 	}
 }
 
@@ -134,33 +130,8 @@ func (c *configReader) giveBack(child *configChild) {
 func (c *configReader) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, child := range c.idle {
-		child.end()
+	for _, helper := range c.idle {
+		helper.End()
 	}
 	c.idle, c.closed = nil, true
-}
-
-// A configChild has none of our standard streams, and ends with its requests.
-type configChild struct {
-	cmd      *exec.Cmd
-	requests io.Writer
-	replies  *bufio.Reader
-}
-
-func startConfigChild() *configChild {
-	if !mayStartChild.Load() {
-		return nil
-	}
-	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{configChildName}}
-	requests, errIn := cmd.StdinPipe()
-	replies, errOut := cmd.StdoutPipe()
-	if errIn != nil || errOut != nil || cmd.Start() != nil {
-		return nil
-	}
-	return &configChild{cmd, requests, bufio.NewReader(replies)}
-}
-
-func (c *configChild) end() {
-	_ = c.cmd.Process.Kill() // it is idle, or has ended already
-	_ = c.cmd.Wait()         // the error is that signal
 }
