@@ -13,12 +13,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
 // Release ends the targets of a survey, and waits until the chips are free or nothing more
 // can be done. It signals no other process: a job that starts meanwhile was not agreed to.
-func (o Options) Release(ctx context.Context, agreed Report) (Report, error) {
+func (o Options) Release(ctx context.Context, agreed reports.Free) (reports.Free, error) {
 	if !o.Live() {
 		return agreed, nil
 	}
@@ -45,7 +46,7 @@ func (o Options) Release(ctx context.Context, agreed Report) (Report, error) {
 // A release is what has been done so far.
 type release struct {
 	Options
-	holders     []Holder
+	holders     []reports.Holder
 	killAt      time.Time
 	lastSeen    time.Time // when there last was a holder
 	lockRemoved bool
@@ -53,7 +54,7 @@ type release struct {
 }
 
 // step does what a survey calls for, corrects its reason, and reports whether the next may be better.
-func (r *release) step(now *Report) (pending bool) {
+func (r *release) step(now *reports.Free) (pending bool) {
 	if now.StaleLock && !r.lockRemoved {
 		if err := removeLock(); err != nil {
 			now.Reason += "; " + err.Error()
@@ -65,19 +66,19 @@ func (r *release) step(now *Report) (pending bool) {
 	}
 	if len(now.Holders) == 0 {
 		const settle = 5 * time.Second // a job that we have ended can look like a hidden one as it goes
-		return now.passing || now.unseen && time.Since(r.lastSeen) < settle
+		return now.Passing || now.Unseen && time.Since(r.lastSeen) < settle
 	}
 	r.lastSeen = time.Now()
 	for i, seen := range now.Holders {
-		known := slices.IndexFunc(r.holders, func(h Holder) bool { return h.id() == seen.id() })
+		known := slices.IndexFunc(r.holders, func(h reports.Holder) bool { return idOf(h) == idOf(seen) })
 		if known < 0 {
-			if seen.endable() {
+			if seen.Endable() {
 				seen.Spared = "it took them only after the others were told to end"
 			}
 			known, r.holders = len(r.holders), append(r.holders, seen)
 		}
 		h := &r.holders[known]
-		if !seen.Exiting && h.endable() {
+		if !seen.Exiting && h.Endable() {
 			r.end(h)
 		} else if seen.Exiting && !r.toldOfReset {
 			r.toldOfReset = true
@@ -85,12 +86,12 @@ func (r *release) step(now *Report) (pending bool) {
 		}
 		now.Holders[i].Spared, pending = h.Spared, pending || seen.Exiting || h.Spared == ""
 	}
-	now.blame(now.Holders)
+	blame(now, now.Holders)
 	return pending
 }
 
 // end sends a holder the signal that is due, if any.
-func (r *release) end(h *Holder) {
+func (r *release) end(h *reports.Holder) {
 	frozen := h.Freezer != "" // it cannot run to handle a signal
 	if len(h.Signals) == 0 && !frozen {
 		if r.send(h, syscall.SIGTERM); h.State == "T" {
@@ -104,8 +105,8 @@ func (r *release) end(h *Holder) {
 	}
 }
 
-func (r *release) send(h *Holder, sig syscall.Signal) {
-	switch err := h.id().Signal(sig); {
+func (r *release) send(h *reports.Holder, sig syscall.Signal) {
+	switch err := idOf(*h).Signal(sig); {
 	case err == nil:
 		h.Signals = append(h.Signals, unix.SignalName(sig))
 		r.Tell(fmt.Sprintf("sent %s to %v", unix.SignalName(sig), h))

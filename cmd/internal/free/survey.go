@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tpuprobe/tpuprobe/cmd/internal/process"
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/probe"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
@@ -30,48 +30,13 @@ type Options struct {
 	Tell func(step string)
 }
 
-// A Report says whether the chips are free, and who is or was in the way.
-type Report struct {
-	Schema int      `json:"schema"`
-	Free   bool     `json:"free"`
-	Chips  []string `json:"chips"` // PCI addresses
-	// Reason says why the chips are not free, or else how far that could be seen.
-	Reason  string   `json:"reason,omitempty"`
-	Command string   `json:"command,omitempty"` // that helps, if there is one
-	Holders []Holder `json:"holders"`
-	// StaleLock is set if the lock file is unlocked and in the way.
-	StaleLock   bool `json:"stale_lock,omitempty"`
-	LockRemoved bool `json:"lock_removed,omitempty"`
-
-	unseen  bool // the chips have a holder that cannot be seen
-	passing bool // the host could not be read in time
-}
-
-// A Holder is a process that has chips, or libtpu's lock.
-type Holder struct {
-	snapshot.Process
-	Chips   []string `json:"chips,omitempty"`
-	Spared  string   `json:"spared,omitempty"`  // why it is not ended
-	Signals []string `json:"signals,omitempty"` // that were sent
-}
-
-func (h Holder) id() process.ID { return process.ID{PID: h.PID, StartTicks: h.StartTicks} }
-
-func (h Holder) String() string { return strings.TrimSpace(fmt.Sprintf("%s (pid %d)", h.Name, h.PID)) }
-
-// endable reports whether a signal is both allowed and needed.
-func (h Holder) endable() bool { return h.Spared == "" && !h.Exiting }
-
-// Targets returns the holders that [Options.Release] would signal.
-func (r Report) Targets() []Holder {
-	return slices.DeleteFunc(slices.Clone(r.Holders), func(h Holder) bool { return !h.endable() })
-}
+func idOf(h reports.Holder) process.ID { return process.ID{PID: h.PID, StartTicks: h.StartTicks} }
 
 // Live reports whether the host is this one. The pids of any other mean nothing here.
 func (o Options) Live() bool { return o.Replay == nil && o.Probe.Root == "" }
 
 // Survey looks at the host, and changes nothing.
-func (o Options) Survey(ctx context.Context) (Report, error) {
+func (o Options) Survey(ctx context.Context) (reports.Free, error) {
 	s := o.Replay
 	if s == nil {
 		ctx, cancel := context.WithTimeout(ctx, o.Timeout)
@@ -81,40 +46,40 @@ func (o Options) Survey(ctx context.Context) (Report, error) {
 			snapshot.SourceBus, snapshot.SourceEnv, snapshot.SourcePlace, snapshot.SourceSelf, snapshot.SourceNodes, snapshot.SourceChipStates,
 			snapshot.SourceProcesses, snapshot.SourceLock, snapshot.SourceListeners, snapshot.SourceSoftware,
 		}}, o.Probe); err != nil {
-			return Report{}, err
+			return reports.Free{}, err
 		}
 	}
 	if _, ok := s.Bus.Get(); !ok {
-		return Report{}, fmt.Errorf("cannot read the PCI bus: %v", s.Bus.Gap())
+		return reports.Free{}, fmt.Errorf("cannot read the PCI bus: %v", s.Bus.Gap())
 	}
 	chips, err := s.JobChips()
 	if err != nil {
-		return Report{}, err // to go on with all chips would end jobs that were not meant
+		return reports.Free{}, err // to go on with all chips would end jobs that were not meant
 	}
-	r := Report{Schema: 1, Chips: addresses(chips), Holders: []Holder{}}
+	r := reports.Free{Schema: 1, Chips: addresses(chips), Holders: []reports.Holder{}}
 	if len(chips) == 0 {
 		r.Reason = "this host has no TPU chips"
 		return r, nil
 	}
 	occupancy := s.Occupancy(chips)
 	for _, h := range occupancy.Holders {
-		r.Holders = append(r.Holders, Holder{Process: h.Process, Chips: chipsOf(s, h.PID), Spared: o.spare(s, h)})
+		r.Holders = append(r.Holders, reports.Holder{Process: h.Process, Chips: chipsOf(s, h.PID), Spared: o.spare(s, h)})
 	}
 	lockTrouble, lockInTheWay := lockFinding(s)
 	if lock, _ := s.Lock.Get(); lockInTheWay && lock.ByLibtpu() && lock.By.PID > 0 && !occupancy.HeldBy(lock.By) {
-		r.Holders = append(r.Holders, Holder{Process: lock.By, Chips: chipsOf(s, lock.By.PID), Spared: o.spare(s, snapshot.Holder{Process: lock.By})})
+		r.Holders = append(r.Holders, reports.Holder{Process: lock.By, Chips: chipsOf(s, lock.By.PID), Spared: o.spare(s, snapshot.Holder{Process: lock.By})})
 	}
 
 	switch lock, _ := s.Lock.Get(); {
 	case len(r.Holders) > 0:
-		r.blame(r.Holders)
+		blame(&r, r.Holders)
 	case len(occupancy.Signs) > 0:
 		r.Reason = "a process that cannot be seen from here has chips: " + occupancy.Signs[0]
-		r.unseen = true
+		r.Unseen = true
 	case !occupancy.Scanned || occupancy.SignsGap != snapshot.Gap{}:
 		gap := cmp.Or(occupancy.ScanGap, occupancy.SignsGap)
 		// A read of a chip waits for its reset.
-		r.Reason, r.passing = "cannot tell who has the chips: "+gap.String(), gap.Reason == snapshot.TimedOut
+		r.Reason, r.Passing = "cannot tell who has the chips: "+gap.String(), gap.Reason == snapshot.TimedOut
 	case lockInTheWay:
 		r.Reason, r.Command = lockTrouble.Summary, lockTrouble.Command
 		r.StaleLock = s.LockIsFree() && lock.Exists && !lock.Directory
@@ -127,8 +92,8 @@ func (o Options) Survey(ctx context.Context) (Report, error) {
 }
 
 // blame gives the reason for holders that are in the way.
-func (r *Report) blame(holders []Holder) {
-	h := holders[max(slices.IndexFunc(holders, func(h Holder) bool { return h.Spared != "" }), 0)]
+func blame(r *reports.Free, holders []reports.Holder) {
+	h := holders[max(slices.IndexFunc(holders, func(h reports.Holder) bool { return h.Spared != "" }), 0)]
 	r.Reason = h.String() + " has " + snapshot.LockPath + " locked"
 	switch {
 	case h.Exiting:

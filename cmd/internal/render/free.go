@@ -7,13 +7,13 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/tpuprobe/tpuprobe/cmd/internal/free"
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
 // Holders lists the processes that are in a job's way, or returns nothing if there are none.
-func Holders(r free.Report, st Style) []byte {
+func Holders(r reports.Free, st Style) []byte {
 	if len(r.Holders) == 0 {
 		return nil
 	}
@@ -62,7 +62,7 @@ func holderState(p snapshot.Process) string {
 }
 
 // FreeQuestion asks for leave to free the chips, or is empty if nothing needs that.
-func FreeQuestion(r free.Report) string {
+func FreeQuestion(r reports.Free) string {
 	switch targets := r.Targets(); {
 	case len(targets) == 1:
 		return "End " + snapshot.PlainText(targets[0].String()) + "?"
@@ -75,7 +75,7 @@ func FreeQuestion(r free.Report) string {
 }
 
 // FreeVerdict says whether the chips are free, and if not, why.
-func FreeVerdict(r free.Report, st Style) []byte {
+func FreeVerdict(r reports.Free, st Style) []byte {
 	const indent = "      "
 	status, label, text := health.Fail, "BUSY", r.Reason
 	if r.Free {
