@@ -97,7 +97,7 @@ func newPlan(m machine) *plan {
 		kernelLog: usualKernelLog(),
 		log:       runtimeLog{age: 20 * time.Minute},
 		logOwner:  alice,
-		packages:  jaxPackages("0.10.2", "0.10.2", "0.0.42"),
+		packages:  usualPackages(m.chip),
 		metadata:  metadata{maintenance: "NONE", preempted: "FALSE", upcoming: "NONE"},
 		job: job{
 			process: process{pid: 4112, parent: 4080, name: "python3", uid: bob, age: 3 * time.Hour, locks: true},
@@ -145,3 +145,11 @@ func (p *plan) deviceID(local int) int {
 func (p *plan) hostname() string { return fmt.Sprintf("t1v-n-%x-w-%d", 0x5eed0c1a+p.slice, p.worker) }
 
 func (p *plan) boot() time.Time { return p.now.Add(-12 * 24 * time.Hour).Truncate(time.Second) }
+
+// usualPackages are a JAX that knows the chips, with its libtpu.
+func usualPackages(chip model) []distribution {
+	if chip.name == "8i" || chip.name == "8t" {
+		return jaxPackages("0.11.1", "0.11.1", "0.0.46")
+	}
+	return jaxPackages("0.10.2", "0.10.2", "0.0.42")
+}

@@ -105,6 +105,9 @@ func build(machine string, edits ...edit) *snapshot.Snapshot {
 		disk(100*gib, 50*gib, 1000, 500), values(snapshot.MetricICI, 0, 0), values(snapshot.MetricThrottle, 0, 0, 0, 0),
 		installed(jaxAt("0.10.2", "0.0.42.*"), pkg("jaxlib", "0.10.2"), libtpuAt("libtpu", "0.0.42")),
 	}
+	if name == "8i" || name == "8t" {
+		healthy = append(healthy, installed(jaxAt("0.11.1", "0.0.46.*"), pkg("jaxlib", "0.11.1"), libtpuAt("libtpu", "0.0.46")))
+	}
 	for _, e := range append(healthy, edits...) {
 		e(s)
 	}

@@ -205,7 +205,7 @@ func (ref versionsReference) checkImages() {
 	}
 	for _, row := range ref.rows("| chip | software version") {
 		for chip := range strings.SplitSeq(row[0], ", ") {
-			ref.expect(backquoted(row[1]), "pytorch", "2.8", chip)
+			ref.expect(backquoted(row[1]), "pytorch", "2.9", chip)
 			ref.expect(slices.Compact(append(backquoted(row[1]), older[chip]...)), "jax", "0.10.2", chip)
 		}
 	}

@@ -74,13 +74,15 @@ const (
 // has the parts that they do list.
 type Answer struct {
 	Query
-	Support  Support   `json:"support"`
-	Reason   string    `json:"reason,omitempty"` // why it is not Supported
-	Images   []Image   `json:"images,omitempty"` // the one to prefer first
-	Runtimes []Runtime `json:"runtimes,omitempty"`
-	Libtpu   Pin       `json:"libtpu,omitzero"`
-	Notes    []string  `json:"notes,omitempty"`
-	Edition  string    `json:"edition"` // the source of Support and Runtimes
+	Support Support `json:"support"`
+	Reason  string  `json:"reason,omitempty"` // why it is not Supported
+	Images  []Image `json:"images,omitempty"` // the one to prefer first
+	// ImageFamily, in [snapshot.ImageProject], is for a VM that is created in Compute Engine.
+	ImageFamily string    `json:"image_family,omitempty"`
+	Runtimes    []Runtime `json:"runtimes,omitempty"`
+	Libtpu      Pin       `json:"libtpu,omitzero"`
+	Notes       []string  `json:"notes,omitempty"`
+	Edition     string    `json:"edition"` // the source of Support and Runtimes
 }
 
 // An Image is a software version to create a TPU with.
@@ -105,12 +107,15 @@ func Lookup(q Query) (Answer, error) {
 	}
 	a := Answer{Query: q, Support: Supported, Edition: editionRuntimes}
 	a.Libtpu, _ = Libtpu(q.Framework, q.Version)
-	switch q.Framework {
-	case TensorFlow:
+	switch lowest, tooOld := TooOld(q.Framework, q.Version, gen.Name); {
+	case tooOld:
+		a.Edition = editionSource
+		a.deny(Unsupported, "%s chips need %s %s or later", gen.Name, q.Framework, lowest)
+	case q.Framework == TensorFlow:
 		a.tensorFlow(gen, chips)
-	case PyTorch:
+	case q.Framework == PyTorch:
 		a.pyTorch(gen)
-	case JAX:
+	default:
 		a.jax(gen)
 	}
 	if a.Support == Supported && len(a.Images) == 0 {
@@ -177,6 +182,7 @@ func (a *Answer) offerCurrent(gen snapshot.Generation) {
 	if gen.Image != "" {
 		a.Images = append(a.Images, Image{Name: gen.Image, Edition: a.Edition})
 	}
+	a.ImageFamily = gen.ImageFamily
 }
 
 func (i images) on(gen snapshot.Generation, arch Architecture) string {
@@ -196,10 +202,8 @@ func (i images) on(gen snapshot.Generation, arch Architecture) string {
 }
 
 func (a *Answer) jax(gen snapshot.Generation) {
-	if lowest, tooOld := JAXTooOld(a.Version, gen.Name); tooOld {
-		a.Edition = editionJAX
-		a.deny(Unsupported, "%s chips need jax %s or later", gen.Name, lowest)
-		return
+	if matches(jaxOnPython312, a.Version) {
+		a.Notes = append(a.Notes, "jax "+a.Version+" needs Python 3.12 or later")
 	}
 	if a.Architecture == VM {
 		a.offerCurrent(gen)

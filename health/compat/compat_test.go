@@ -26,14 +26,20 @@ func TestLookup(t *testing.T) {
 		{Query{TensorFlow, "2.8.2", "v2-8", Dense, VM}, "not-known [] [stream-executor] 1.2.0"},
 		{Query{TensorFlow, "2.15.1", "v2-8", Dense, VM}, "not-known [] [] "},
 		{Query{PyTorch, "2.0.1", "v4-32", Dense, VM}, "supported [tpu-vm-v4-pt-2.0] [] "},
-		{Query{PyTorch, "2.8.0+cpu", "tpu7x-8", Dense, VM}, "supported [v2-alpha-tpu7-ubuntu2404] [pjrt] 0.0.17"},
-		{Query{PyTorch, "2.3", "v5e", Dense, VM}, "supported [v2-alpha-tpuv5-lite] [pjrt] "},
+		{Query{PyTorch, "2.8.0+cpu", "tpu7x-8", Dense, VM}, "unsupported [] [] "},
+		{Query{PyTorch, "2.9.0", "v7x-8", Dense, VM}, "supported [v2-alpha-tpu7-ubuntu2404] [pjrt] 0.0.21"},
+		{Query{PyTorch, "2.4.0", "v6e", Dense, VM}, "unsupported [] [] "},
+		{Query{PyTorch, "2.5.0", "v6e", Dense, VM}, "supported [v2-alpha-tpuv6e] [pjrt] 0.1.dev20240916"},
+		{Query{PyTorch, "2.1.0", "v5p", Dense, VM}, "unsupported [] [] "},
+		{Query{PyTorch, "2.0", "v5p", Dense, VM}, "supported [v2-alpha-tpuv5] [] "},
+		{Query{PyTorch, "2.3", "v5e", Dense, VM}, "supported [v2-alpha-tpuv5-lite] [pjrt] 0.1.dev20240322"},
 		{Query{PyTorch, "2.10", "v5e", Dense, VM}, "not-known [] [] "},
 		{Query{PyTorch, "nightly", "v3-8", Dense, Node}, "supported [pytorch-nightly] [] "},
 		{Query{JAX, "0.6.2", "v4-8", Dense, VM}, "supported [tpu-ubuntu2204-base tpu-vm-v4-base] [pjrt] 0.0.17"},
 		{Query{JAX, "", "v5p-8", Dense, VM}, "supported [v2-alpha-tpuv5] [pjrt] "},
 		{Query{JAX, "0.6.3", "v6e-8", Dense, VM}, "not-known [v2-alpha-tpuv6e] [pjrt] "},
-		{Query{JAX, "0.6.2", "8t", Dense, VM}, "not-known [] [pjrt] 0.0.17"},
+		{Query{JAX, "0.11.0", "8t", Dense, VM}, "unsupported [] [] "},
+		{Query{JAX, "0.12.0.1", "8t", Dense, VM}, "not-known [] [pjrt] 0.0.50"},
 	} {
 		a, err := Lookup(tt.query)
 		var images []string
@@ -83,6 +89,14 @@ func TestEveryPinIsReachable(t *testing.T) {
 			if _, bad := pep440.ParseSpecifiers(a.Libtpu.Specifier); err != nil || bad != nil || a.Support != Supported || a.Libtpu.Specifier != "=="+p.libtpu {
 				t.Errorf("%s %s gives %+v, %v", framework, version, a, err)
 			}
+		}
+	}
+}
+
+func TestImageFamilies(t *testing.T) {
+	for chip, want := range map[string]string{"7x": "ubuntu-accel-2404-amd64-tpu-tpu7x", "v6e": "ubuntu-accel-2204-amd64-tpu-v5e-v5p-v6e", "v4": ""} {
+		if a, err := Lookup(Query{Framework: JAX, Accelerator: chip}); err != nil || a.ImageFamily != want {
+			t.Errorf("%s gives %+v, %v", chip, a, err)
 		}
 	}
 }

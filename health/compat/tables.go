@@ -5,7 +5,7 @@ const (
 	editionRuntimes = `Google's "TPU runtimes" page, as of TensorFlow 2.16.1`
 	editionLater    = `later editions of Google's page`
 	editionScripts  = "public deployment scripts"
-	editionJAX      = "the history of JAX's source"
+	editionSource   = "the history of the framework's source"
 	editionSetup    = "the project's setup.py"
 )
 
@@ -101,6 +101,11 @@ const laterPyTorch = ">=2.1,<2.10"
 type pin struct{ versions, libtpu string }
 
 var torchXLAPins = []pin{
+	{"==2.1.0", "0.1.dev20230825"},
+	{"==2.2.0", "0.1.dev20231130"},
+	{"==2.3.0", "0.1.dev20240322"},
+	{"==2.4.0", "0.1.dev20240612"},
+	{"==2.5.0", "0.1.dev20240916"},
 	{"==2.5.1", "0.1.dev20240916"},
 	{"==2.6.*", "0.0.7.1"},
 	{"==2.7.*", "0.0.11.1"},
@@ -139,7 +144,15 @@ var jaxPins = []pin{
 	{"==0.10.1", "0.0.41.*"},
 	{"==0.10.2", "0.0.42.*"},
 	{"==0.11.0", "0.0.44.*"},
+	{"==0.11.1", "0.0.46.*"},
+	{"==0.11.2", "0.0.48.*"},
+	{"==0.12.0.*", "0.0.50.*"},
+	{"==0.12.1", "0.0.53.*"},
+	{"==0.12.2", "0.0.55.*"},
 }
+
+// jaxOnPython312 are the releases that are known to need Python 3.12.
+const jaxOnPython312 = ">=0.11.1,<=0.12.2"
 
 var badBuilds = []struct{ versions, defect string }{
 	{"==0.1.dev20240911", "it corrupts data in jobs of several slices"},
@@ -148,5 +161,5 @@ var badBuilds = []struct{ versions, defect string }{
 // What else to know of a chip's current image.
 var imageRemarks = []struct{ chip, edition, note string }{
 	{chip: "v6e", edition: editionLater, note: "tpu-ubuntu2204-base boots on v6e, and the chips cannot be used under it"},
-	{chip: "7x", edition: editionScripts},
+	{chip: "7x", edition: editionScripts, note: "gcloud compute tpus tpu-vm no longer covers 7x: create it in GKE, or in Compute Engine from the image family"},
 }

@@ -28,8 +28,15 @@ type Generation struct {
 	Dimensions int      // of the mesh
 
 	NeedsAgent bool   // libtpu cannot open the chips without the control agent
-	Image      string // the software version to create a VM with
+	Image      string // the software version to create a VM with, through the Cloud TPU API
+	// ImageFamily, in ImageProject, is for a VM that is created in Compute Engine.
+	ImageFamily string
 }
+
+// ImageProject is the Compute Engine project that has the images for TPUs.
+const ImageProject = "ubuntu-os-accelerator-images"
+
+const familyV5V6 = "ubuntu-accel-2204-amd64-tpu-v5e-v5p-v6e"
 
 var generations = []Generation{
 	{Name: "v2", Device: 0x0027, Subsystem: 0x004e, Functions: 1, Devices: 2, TensorCores: 2, HostChips: []int{4},
@@ -41,13 +48,17 @@ var generations = []Generation{
 	{Name: "v4", Device: 0x005e, Functions: 1, Devices: 1, TensorCores: 2, HostChips: []int{4},
 		Types: []string{"v4"}, TypeCounts: 2, Kinds: []string{"TPU v4"}, Topology: "v4", Dimensions: 3, Image: "tpu-ubuntu2204-base"},
 	{Name: "v5e", Device: 0x0063, VFIO: true, Functions: 1, Devices: 1, TensorCores: 1, HostChips: []int{1, 4, 8},
-		Types: []string{"v5litepod", "v5e"}, TypeCounts: 1, Kinds: []string{"TPU v5 lite", "TPU v5e"}, Topology: "v5e", Dimensions: 2, Image: "v2-alpha-tpuv5-lite"},
+		Types: []string{"v5litepod", "v5e"}, TypeCounts: 1, Kinds: []string{"TPU v5 lite", "TPU v5e"}, Topology: "v5e", Dimensions: 2,
+		Image: "v2-alpha-tpuv5-lite", ImageFamily: familyV5V6},
 	{Name: "v5p", Device: 0x0062, VFIO: true, Functions: 1, Devices: 1, TensorCores: 2, HostChips: []int{4},
-		Types: []string{"v5p"}, TypeCounts: 2, Kinds: []string{"TPU v5", "TPU v5p"}, Topology: "v5", Dimensions: 3, Image: "v2-alpha-tpuv5"},
+		Types: []string{"v5p"}, TypeCounts: 2, Kinds: []string{"TPU v5", "TPU v5p"}, Topology: "v5", Dimensions: 3,
+		Image: "v2-alpha-tpuv5", ImageFamily: familyV5V6},
 	{Name: "v6e", Device: 0x006f, VFIO: true, Functions: 1, Devices: 1, TensorCores: 1, HostChips: []int{1, 4, 8},
-		Types: []string{"v6e"}, TypeCounts: 1, Kinds: []string{"TPU v6 lite", "TPU v6e"}, Topology: "v6e", Dimensions: 2, NeedsAgent: true, Image: "v2-alpha-tpuv6e"},
+		Types: []string{"v6e"}, TypeCounts: 1, Kinds: []string{"TPU v6 lite", "TPU v6e"}, Topology: "v6e", Dimensions: 2,
+		NeedsAgent: true, Image: "v2-alpha-tpuv6e", ImageFamily: familyV5V6},
 	{Name: "7x", Device: 0x0076, VFIO: true, Functions: 2, Devices: 2, TensorCores: 2, HostChips: []int{1, 4},
-		Types: []string{"tpu7x"}, TypeCounts: 2, Kinds: []string{"TPU7x"}, Topology: "tpu7x", Dimensions: 3, NeedsAgent: true, Image: "v2-alpha-tpu7-ubuntu2404"},
+		Types: []string{"tpu7x", "v7x"}, TypeCounts: 2, Kinds: []string{"TPU7x"}, Topology: "tpu7x", Dimensions: 3,
+		NeedsAgent: true, Image: "v2-alpha-tpu7-ubuntu2404", ImageFamily: "ubuntu-accel-2404-amd64-tpu-tpu7x"},
 	{Name: "8i", Device: 0x0083, VFIO: true, TensorCores: 2, Kinds: []string{"TPU8i"}, NeedsAgent: true},
 	{Name: "8t", Device: 0x007c, VFIO: true, TensorCores: 1, Kinds: []string{"TPU8t"}, NeedsAgent: true},
 }

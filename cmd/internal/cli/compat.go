@@ -89,7 +89,7 @@ func (s *compatSheet) add(label string, values ...string) {
 	}
 }
 
-func (s *compatSheet) addImages(images []compat.Image) {
+func (s *compatSheet) addImages(images []compat.Image, family string) {
 	var lines []string
 	for _, image := range images {
 		line := image.Name
@@ -99,6 +99,9 @@ func (s *compatSheet) addImages(images []compat.Image) {
 		lines = append(lines, line+fromEdition(image.Edition))
 	}
 	s.add("Software version", lines...)
+	if family != "" {
+		s.add("Image family", family+", in the project "+snapshot.ImageProject+", for Compute Engine")
+	}
 }
 
 func fromEdition(edition string) string { return "  [" + edition + "]" }
@@ -114,7 +117,7 @@ func answerSheet(answer compat.Answer) *compatSheet {
 	} else {
 		s.add("Accelerator", answer.Accelerator)
 	}
-	s.addImages(answer.Images)
+	s.addImages(answer.Images, answer.ImageFamily)
 	if pin := answer.Libtpu; pin.Package != "" {
 		s.add("libtpu", pin.Version+", as "+pin.Package+pin.Specifier+fromEdition(pin.Edition))
 	} else if pin.Version != "" {

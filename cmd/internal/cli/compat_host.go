@@ -16,6 +16,7 @@ type hostCompat struct {
 	Reason      string             `json:"reason,omitempty"`
 	Accelerator string             `json:"accelerator,omitempty"`
 	Images      []compat.Image     `json:"images,omitempty"`
+	ImageFamily string             `json:"image_family,omitempty"`
 	Python      string             `json:"python,omitempty"`
 	Packages    []snapshot.Package `json:"packages,omitempty"`
 	Library     snapshot.Library   `json:"library,omitzero"`
@@ -39,7 +40,7 @@ func (a *app) compatOfHost(ctx context.Context, host *hostFlags, asJSON bool) er
 	out.Library, _ = s.Library.Get()
 	// JAX with no version stands for any current framework: the image goes by the chip alone.
 	if answer, err := compat.Lookup(compat.Query{Framework: compat.JAX, Accelerator: out.Accelerator}); err == nil {
-		out.Images = answer.Images
+		out.Images, out.ImageFamily = answer.Images, answer.ImageFamily
 	}
 	return emitCompat(a, asJSON, out, out.sheet(), out.Support)
 }
@@ -47,7 +48,7 @@ func (a *app) compatOfHost(ctx context.Context, host *hostFlags, asJSON bool) er
 func (h *hostCompat) sheet() *compatSheet {
 	s := new(compatSheet)
 	s.add("Accelerator", cmp.Or(h.Accelerator, "none; to look one up, give --framework, --framework-version and --accelerator"))
-	s.addImages(h.Images)
+	s.addImages(h.Images, h.ImageFamily)
 	s.add("Python", cmp.Or(h.Python, "none found"))
 	var packages []string
 	for _, p := range h.Packages {

@@ -127,6 +127,8 @@ func newImage(h *engine.Host, gen snapshot.Generation) string {
 		return otherHardware(h)
 	case gen.Image == "":
 		return "recreate the VM from an image for " + gen.Name
+	case gen.ImageFamily != "":
+		return "recreate the VM from the image " + gen.Image + ", or in Compute Engine from the family " + gen.ImageFamily
 	}
 	return "recreate the VM from the image " + gen.Image
 }

@@ -14,19 +14,20 @@ import (
 
 var (
 	jaxTooOld       = mendable("jax-too-old")
+	torchXLATooOld  = mendable("torch-xla-too-old")
 	tensorFlowNoTPU = mendable("tensorflow-without-tpu")
 )
 
 var frameworkChip = &engine.HostRule{
 	ID: "framework-chip",
-	Checks: "Trips when jax is from before the first release that knows this host's chips, " +
+	Checks: "Trips when jax or torch_xla is from before the first release that knows this host's chips, " +
 		"or when the only framework is a TensorFlow that is not built for the TPU. Both are inferred from versions, so it only warns.",
-	Why:    "Such a JAX does not find the chips, or ends on their device kind. Such a TensorFlow has no kernel for ConfigureDistributedTPU.",
-	Fix:    "Upgrade jax, or install tensorflow-tpu in place of TensorFlow.",
+	Why:    "Such a release does not find the chips, or ends on their device kind. Such a TensorFlow has no kernel for ConfigureDistributedTPU.",
+	Fix:    "Upgrade the framework, or install tensorflow-tpu in place of TensorFlow.",
 	Levels: engine.Levels{Preflight: engine.Warn},
 	Needs:  []snapshot.Source{snapshot.SourceSoftware},
 	After:  []string{"chips-present", "libtpu-found"},
-	Kinds:  []engine.Kind{jaxTooOld, tensorFlowNoTPU},
+	Kinds:  []engine.Kind{jaxTooOld, torchXLATooOld, tensorFlowNoTPU},
 	Check:  engine.OnChips(inEnvironment(checkFrameworkChip)),
 }
 
@@ -39,13 +40,21 @@ func checkFrameworkChip(h *engine.Host) engine.Finding {
 		return checkTensorFlowBuild(h, software)
 	}
 	gen, _ := h.Generation()
-	p, _ := software.Package(jax)
-	if lowest, tooOld := compat.JAXTooOld(p.Version, gen.Name); tooOld {
-		return warning(jaxTooOld, fmt.Sprintf("%s is too old for %s chips, which need jax %s or later", release(p), gen.Name, lowest),
-			byPip(h, "upgrade jax, and libtpu with it", pipInstall(h, "--upgrade "+phrase.Requirement("jax[tpu]>="+lowest))),
-			"earlier releases do not have the chips' PCI id").AboutChips(chipAddresses(h)...)
+	var fs engine.Findings
+	for _, p := range frameworks(software) {
+		lowest, tooOld := compat.TooOld(frameworkOf(p), p.Version, gen.Name)
+		if !tooOld {
+			continue
+		}
+		kind, name, wanted := jaxTooOld, usualName(p), phrase.Requirement(usualName(p)+"[tpu]>="+lowest)
+		if p.Name == torchXLA {
+			kind, wanted = torchXLATooOld, "torch "+wanted
+		}
+		summary := fmt.Sprintf("%s is too old for %s chips, which need %s %s or later", release(p), gen.Name, name, lowest)
+		fix := byPip(h, "upgrade "+name+", and libtpu with it", pipInstall(h, "--upgrade "+wanted))
+		fs.Add(warning(kind, summary, fix, "earlier releases do not have the chips' PCI id").AboutChips(chipAddresses(h)...))
 	}
-	return engine.Passed("no framework is known to be older than the chips")
+	return fs.Or(engine.Passed("no framework is known to be older than the chips"))
 }
 
 func checkTensorFlowBuild(h *engine.Host, software snapshot.Software) engine.Finding {

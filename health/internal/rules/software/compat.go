@@ -24,7 +24,7 @@ var libtpuCompat = &engine.HostRule{
 	ID: "libtpu-compat",
 	Checks: "Trips when libtpu does not suit an installed framework, when jaxlib is outside the range that jax asks for, " +
 		"when torch and torch_xla are of different minor versions, or when TensorFlow has no runtime for this chip. A package's own metadata counts before our tables. " +
-		"A patch release of a pin suits, and for JAX so does any newer libtpu. Where several frameworks share one libtpu, only preflight warns of it. " +
+		"A patch release of a pin suits, and JAX passes with any newer libtpu, as vLLM runs it so; compat calls that pair not known. Where several frameworks share one libtpu, only preflight warns of it. " +
 		"A jaxlib with which jax cannot be imported fails preflight. " +
 		"A libtpu build that corrupts data across slices warns, and fails preflight when MEGASCALE_NUM_SLICES is above 1.",
 	Why:       "Each framework release is built against one libtpu. Another may work, or abort over the PJRT version, or miscompile.",
@@ -58,6 +58,9 @@ func checkLibtpuCompat(h *engine.Host) engine.Finding {
 	var compared []string
 	summary := "the installed versions fit together"
 	if canCompare {
+		if doubt, untried := untriedLibtpu(h); untried {
+			summary = doubt
+		}
 		var mismatch engine.Findings
 		mismatch, compared = compareLibtpu(h, &fs, lib, all)
 		if len(mismatch) > 0 && len(compared) > 1 && h.Profile == engine.Cron {

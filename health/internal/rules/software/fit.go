@@ -12,6 +12,7 @@ var Fit = []*engine.HostRule{libtpuFound, libtpuCompat, frameworkChip}
 // The reason is the summary of the outcome that decides.
 func Support(h *engine.Host, outcomes []engine.Finding) (support compat.Support, reason string) {
 	software, _ := h.Software.Get()
+	_, untried := untriedLibtpu(h)
 	support = compat.Supported
 	for _, o := range outcomes {
 		compares := o.Rule == libtpuCompat.ID
@@ -19,7 +20,7 @@ func Support(h *engine.Host, outcomes []engine.Finding) (support compat.Support,
 		case o.Status == engine.Fail, o.Status == engine.Warn && o.Kind != libtpuPathWrong:
 			return compat.Unsupported, o.Summary
 		case support != compat.Supported:
-		case o.Status == engine.Unknown, compares && o.Status == engine.Skip && len(frameworks(software)) > 0:
+		case o.Status == engine.Unknown, compares && untried, compares && o.Status == engine.Skip && len(frameworks(software)) > 0:
 			support, reason = compat.NotKnown, o.Summary
 		case compares:
 			reason = o.Summary

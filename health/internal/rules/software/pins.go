@@ -29,18 +29,22 @@ func wantedLibtpu(p snapshot.Package) (pep440.Specifiers, string) {
 			return want, "its metadata"
 		}
 	}
-	framework := compat.TensorFlow
-	switch p.Name {
-	case jax:
-		framework = compat.JAX
-	case torchXLA:
-		framework = compat.PyTorch
-	case torchTPU:
-		return nil, "" // no table lists its pins
-	}
-	pin, _ := compat.Libtpu(framework, p.Version)
+	pin, _ := compat.Libtpu(frameworkOf(p), p.Version)
 	want, _ := pep440.ParseSpecifiers(pin.Specifier) // empty for a version outside the tables
 	return want, "tpuprobe's table"
+}
+
+// frameworkOf returns the name under which the tables list a framework. They do not list TorchTPU.
+func frameworkOf(p snapshot.Package) compat.Framework {
+	switch p.Name {
+	case jax:
+		return compat.JAX
+	case torchXLA:
+		return compat.PyTorch
+	case torchTPU:
+		return ""
+	}
+	return compat.TensorFlow
 }
 
 // requires returns what p, installed with an extra, demands of another package's version.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tpuprobe/tpuprobe/health/compat"
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
 	"github.com/tpuprobe/tpuprobe/health/internal/pep440"
 	"github.com/tpuprobe/tpuprobe/health/internal/phrase"
@@ -27,6 +28,27 @@ func suits(p snapshot.Package, libtpu pep440.Version) bool {
 		return libtpu.Compare(pin) >= 0
 	}
 	return pin.Minor() == "0.0" && libtpu.IsPatchOf(pin)
+}
+
+// untriedLibtpu says so if jax has a newer libtpu than it was built for, and no installed package asks
+// for that one. Such a pair often works, and sometimes aborts over the PJRT version.
+func untriedLibtpu(h *engine.Host) (summary string, untried bool) {
+	software, _ := h.Software.Get()
+	lib, _ := h.Library.Get()
+	p, installed := software.Package(jax)
+	found, err := pep440.Parse(lib.Version)
+	if !installed || err != nil {
+		return "", false
+	}
+	want, _ := wantedLibtpu(p)
+	if len(want) == 0 || fits(want, found) || !suits(p, found) || found.IsPatchOf(want[0].Version) {
+		return "", false
+	}
+	vouches := func(other snapshot.Package) bool { return fits(requires(other, "libtpu", ""), found) }
+	if slices.ContainsFunc(slices.Concat(software.Dependents, software.Packages), vouches) {
+		return "", false
+	}
+	return fmt.Sprintf("%s is built for libtpu %s, and may or may not work with %s", release(p), wanted(want), lib.Version), true
 }
 
 // compareLibtpu returns one warning if libtpu does not suit every framework, and
@@ -147,7 +169,11 @@ func refusesJaxlib(p snapshot.Package, own, jaxlib pep440.Version) bool {
 			return jaxlib.Compare(s.Version.Release()) < 0
 		}
 	}
-	// The metadata does not say. No release from 0.5 on takes a jaxlib of an earlier minor version.
+	// The metadata does not say.
+	if text, ok := compat.OlderJaxlib(p.Version); ok {
+		lowest, _ := pep440.Parse(text)
+		return jaxlib.Compare(lowest) < 0
+	}
 	isRelease := own.Compare(own.Release()) == 0
 	return isRelease && jaxlib.Minor() != own.Minor() && !slices.Contains([]string{"0.1", "0.2", "0.3", "0.4"}, own.Minor())
 }
