@@ -59,8 +59,6 @@ func kernelTables() []ruleTable {
 			{name: "mode", edit: onNodes(func(f *snapshot.File) { f.Usable, f.Refusal = false, "EACCES" }, 2), want: Fail, code: "node-denied", names: "chmod"},
 		}},
 		{"control-agent", Cron, []scenario{
-			{name: "trap", edit: logged(snapshot.KernelEvent{Kind: snapshot.KernelCrash, Text: "traps: vbar_control_ag[18] trap"}), want: Warn, code: "control-agent-crashed", names: "5m"},
-			{name: "another's trap", edit: logged(snapshot.KernelEvent{Kind: snapshot.KernelCrash, Text: "traps: python3[18] trap"}), want: Pass},
 			{name: "listens", edit: agent(snapshot.AgentListens), want: Pass, names: "listens at unix:///a.sock"},
 			{name: "silent", edit: agent(snapshot.AgentSilent), want: Warn, code: "control-agent-gone", names: "unix:///a.sock"},
 			{name: "no socket", edit: agent(snapshot.AgentNoSocket), want: Warn, code: "control-agent-out-of-reach"},

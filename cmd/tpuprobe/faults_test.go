@@ -43,7 +43,7 @@ func otherHosts() []hostCase {
 		on("v6e-4", "no-iommu", "RP", fails("RP", "driver-bound", `IOMMU`).coded("image-lacks-driver")),
 		on("v6e-4", "node-is-directory", "RP", fails("RP", "device-nodes", `/dev/vfio/1`, `directory|folder`).coded("nodes-broken").about("0000:00:05.0")),
 		on("v6e-4", "pcie-errors-fatal", "R", warns("R", "pci-errors").coded("pcie-fatal").about("0000:00:04.0")),
-		on("v6e-4", "agent-down", "RPC", warns("PC", "control-agent", `8353`).coded("control-agent-gone")),
+		on("v6e-4", "agent-down", "RPC", fails("P", "control-agent", `8353`).coded("control-agent-gone"), warns("C", "control-agent")),
 		on("v5e-4", "maintenance-due-upcoming", "C", warns("C", "maintenance", `PENDING|SCHEDULED`).coded("maintenance-announced")).with("--metadata"),
 		on("v6e-4", "hidden-holder-lock", "RP", fails("P", "devices-free", `libtpu_lockfile`, `4112`)),
 		on("v6e-4", "lost-library-path", "P", warns("P", "libtpu-found", `/opt/tpu/libtpu\.so`).coded("libtpu-path-wrong")),

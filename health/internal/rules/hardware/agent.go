@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
 	"github.com/tpuprobe/tpuprobe/health/internal/phrase"
@@ -20,6 +21,7 @@ var (
 	agentKilled      = engine.Kind{Code: "control-agent-killed", Owner: triage.Host, Action: triage.Retry}
 	agentCrashed     = engine.Kind{Code: "control-agent-crashed", Owner: triage.Host, Action: triage.Retry}
 	agentGone        = engine.Kind{Code: "control-agent-gone", Owner: triage.Host, Action: triage.Reboot, Clears: triage.AfterBoot}
+	agentRestarting  = engine.Kind{Code: "control-agent-restarting", Owner: triage.Host, Action: triage.Wait}
 	agentUnreachable = engine.Kind{Code: "control-agent-out-of-reach", Owner: triage.Environment, Action: triage.FixEnvironment}
 )
 
@@ -27,12 +29,14 @@ var controlAgent = &engine.HostRule{
 	ID: "control-agent",
 	Checks: "Trips when the kernel log shows that the TPU control agent crashed or was killed for memory within log_window (1 hour, our choice). " +
 		"On v6e and later it also trips when nothing listens at the agent's address: port 8353, or " + envAgent + " if that is a unix socket or an address of this host. " +
+		"That fails preflight on v6e, where public reports show the start failing, and warns on later chips. It never fails cron, and so drains nothing. " +
 		"It reads the socket tables, and never connects.",
-	Why:        "From v6e on, libtpu cannot open the chips without the agent. Frequent polling of libtpu's SDK is known to crash it.",
+	Why:        "On v6e, and it seems on later chips, libtpu cannot open the chips without the agent. Frequent polling of libtpu's SDK is known to crash it.",
 	Fix:        "Poll TPU metrics less often. Give a container the host's network or " + envAgent + ". Reboot if the agent does not come back.",
 	Levels:     engine.Levels{Preflight: engine.Warn, Cron: engine.Warn},
+	MayFailIn:  engine.Preflight,
 	Thresholds: []*engine.Threshold{logWindow},
-	Kinds:      []engine.Kind{agentKilled, agentCrashed, agentGone, agentUnreachable},
+	Kinds:      []engine.Kind{agentKilled, agentCrashed, agentRestarting, agentGone, agentUnreachable},
 	Needs:      []snapshot.Source{snapshot.SourceKernelLog, snapshot.SourceListeners, snapshot.SourceAgent},
 	After:      []string{"driver-bound"},
 	Check: engine.OnChips(func(h *engine.Host) engine.Finding {
@@ -46,22 +50,41 @@ var controlAgent = &engine.HostRule{
 		case engine.Pass:
 			otherwise = engine.Passed(f.Summary, otherwise.Summary)
 		default:
-			fs.Add(f)
+			fs.Add(asAttested(h, f))
 		}
 		return fs.Or(otherwise)
 	}),
 }
 
+// restartTakes is how long the agent may need to listen again after its death. It is our own choice.
+const restartTakes = 2 * time.Minute
+
+// asAttested gives the finding of an agent that cannot be reached the weight that its evidence has.
+func asAttested(h *engine.Host, f engine.Finding) engine.Finding {
+	if f.Status != engine.Warn {
+		return f
+	}
+	if deaths := agentDeaths(h); f.Kind == agentGone && len(deaths) > 0 && h.Since(deaths[0].Time) <= restartTakes {
+		f.Kind, f.Fix, f.Command = agentRestarting, "it has just died, and restarts by itself; --wait waits for that", ""
+	}
+	switch gen, _ := h.Generation(); gen.Name {
+	case "v6e": // pytorch/xla#8735 and #8371
+		f.Status, f.Evidence = engine.Fail, append(f.Evidence, "on v6e, libtpu cannot open the chips without the agent")
+	default:
+		f.Evidence = append(f.Evidence, "a job on v6e would not start, and one on "+gen.Name+" may not")
+	}
+	return f
+}
+
+// agentDeaths returns the kernel's lines about them, the last first.
+func agentDeaths(h *engine.Host) []snapshot.LogLine {
+	lines, _ := h.KernelLog.Get()
+	return seq.Sorted(lines, func(a, b snapshot.LogLine) int { return b.Time.Compare(a.Time) })
+}
+
 // agentCrashes has a warning for each recent death of the agent, the last first.
 func agentCrashes(h *engine.Host) (fs engine.Findings) {
-	lines, _ := h.KernelLog.Get() // all that a snapshot of the first release has
-	events, _ := h.KernelEvents.Get()
-	for _, e := range events {
-		if e.EndsAgent() && !slices.ContainsFunc(lines, func(l snapshot.LogLine) bool { return l.Text == e.Text }) {
-			lines = append(slices.Clip(lines), snapshot.LogLine{Time: e.Time, Text: e.Text})
-		}
-	}
-	for _, line := range seq.Sorted(lines, func(a, b snapshot.LogLine) int { return b.Time.Compare(a.Time) }) {
+	for _, line := range agentDeaths(h) {
 		kind, how := agentCrashed, "crashed"
 		if strings.Contains(strings.ToLower(line.Text), "out of memory") { // "Out" when the whole host ran out
 			kind, how = agentKilled, "was killed, out of memory,"
@@ -93,14 +116,16 @@ func agentListener(h *engine.Host) engine.Finding {
 	case !hasEnv:
 		return h.Unreadable("the environment", h.Env.Gap())
 	}
-	summary, needed := "no control agent listens on port 8353, and "+envAgent+" is unset", "on "+gen.Name+", libtpu cannot open the chips without the agent"
-	switch h.Where() {
-	case snapshot.InKubernetes:
-		return agentUnreachable.Warn(summary, "keep the "+envAgent+" that GKE gives a TPU container, or set hostNetwork: true", needed)
-	case snapshot.InContainer:
-		return agentUnreachable.Warn(summary, "give the container the host's network, with --network=host", needed)
+	summary := "no control agent listens on port 8353, and " + envAgent + " is unset"
+	switch where := h.Where(); {
+	case contained(h) && h.Profile != engine.Preflight: // no job is to start here, so only the view is lacking
+		return engine.Skipped("the agent's port cannot be seen from this container")
+	case where == snapshot.InKubernetes:
+		return agentUnreachable.Warn(summary, "keep the "+envAgent+" that GKE gives a TPU container, or set hostNetwork: true")
+	case where == snapshot.InContainer:
+		return agentUnreachable.Warn(summary, "give the container the host's network, with --network=host")
 	}
-	return rebootFor(h, agentGone.Warn(summary, "", needed))
+	return rebootFor(h, agentGone.Warn(summary, ""))
 }
 
 func agentAt(h *engine.Host, address snapshot.Variable) engine.Finding {

@@ -29,6 +29,7 @@ var chipsCount = &engine.HostRule{
 	Checks: "Trips when the number of chips differs from --expect-chips or from what the accelerator type puts on one host, " +
 		"when it is lower than this machine had before or than its GKE label or its tpu-env file says, " +
 		"when a two-function chip has lost a function, when generations are mixed, or when libtpu opens another number of devices under --active. " +
+		"A host that has all the chips of its own type or label, and not those of --expect-chips, has a wrong setting and no lost chip. " +
 		"With nothing to compare with, 3, 5, 6 and 7 chips fail, and any other number that the generation is not sold with warns.",
 	Why:      "A chip that drops off the bus leaves no error behind, and the whole slice then cannot form its mesh.",
 	Fix:      "Reboot, and recreate the VM if the chip stays away. If the hardware is right, correct --expect-chips or TPU_ACCELERATOR_TYPE.",
@@ -107,7 +108,7 @@ func wrongCounts(h *engine.Host, bus snapshot.Bus, gen snapshot.Generation, by s
 	chips, evidence := phrase.Count(found, "chip")+" found", append(strangers(bus), inRows("on the bus: ", seq.Map(bus.Chips, addressOf))...)
 	sold := func(n int) bool { return len(gen.HostChips) == 0 || slices.Contains(gen.HostChips, n) }
 	// Chips drop off one at a time. So a number that hosts come with speaks against
-	// the setting, unless that is sure: the site's demand, or the platform's word.
+	// the setting, unless that is sure: the platform's word, or a site's demand that nothing contradicts.
 	expect := func(by string, counts []int, sure bool, otherwise engine.Finding) {
 		most := slices.Max(counts)
 		if slices.Contains(counts, found) || slices.Contains(counts, len(h.GivenChips())) || !whole && found < most {
@@ -121,7 +122,11 @@ func wrongCounts(h *engine.Host, bus snapshot.Bus, gen snapshot.Generation, by s
 		fs.Add(f)
 	}
 	if h.ExpectChips > 0 {
-		expect("--expect-chips", []int{h.ExpectChips}, true, wrongExpectation.Fail("", "correct --expect-chips, which counts the chips of one host, and not its cores"))
+		fix, sure := "correct --expect-chips, which counts the chips of one host, and not its cores", true
+		if source, ok := ownSize(h, gen, by, counts); ok {
+			fix, sure = "correct --expect-chips or expect_chips for this host, which is whole by "+source, false
+		}
+		expect("--expect-chips", []int{h.ExpectChips}, sure, wrongExpectation.Fail("", fix))
 	}
 	if len(counts) > 0 && !slices.Contains(counts, found) {
 		meta, _ := h.Metadata.Get()
@@ -180,7 +185,8 @@ func chipsOfType(h *engine.Host, gen snapshot.Generation) (by string, counts []i
 	env, _ := h.Env.Get()
 	own, _ := snapshot.ParseBounds(env.First(tpuenv.ProcessChips, tpuenv.HostChips).Value)
 	list := h.Setting(tpuenv.Hosts)
-	if hosts, ok := tpuenv.HostList(list); ok && (len(hosts) == 2 || len(hosts) == 1 && (!tpuenv.RunsAlone(env) || own.Size() != 4)) {
+	_, _, isPart := h.Subslice()
+	if hosts, ok := tpuenv.HostList(list); ok && !isPart && (len(hosts) == 2 || len(hosts) == 1 && (!tpuenv.RunsAlone(env) || own.Size() != 4)) {
 		return v.String() + " on " + phrase.Count(len(hosts), "host"), []int{8 / len(hosts)}
 	}
 	return v.String(), []int{4, 8}

@@ -39,6 +39,26 @@ func lostChips(h *engine.Host, bus snapshot.Bus, gen snapshot.Generation) (engin
 	return engine.Finding{}, false
 }
 
+// ownSize reports whether something says that this host is made with just the chips that it shows, and what.
+// counts are those that the accelerator type allows, by the settings in by.
+func ownSize(h *engine.Host, gen snapshot.Generation, by string, counts []int) (source string, ok bool) {
+	found := len(h.Chips())
+	meta, _ := h.Metadata.Get()
+	labelled, _ := meta.NodeChips.Get()
+	onDisk, _ := h.TPUEnv.Get()
+	_, slice, _ := snapshot.ParseAcceleratorType(onDisk.First(tpuenv.Type).Value)
+	mayBeHalf := slice == 8 && slices.Contains(gen.HostChips, 8) && onDisk.First(tpuenv.HostChips).Value == ""
+	switch {
+	case slices.Equal(counts, []int{found}):
+		return by, true
+	case labelled == found:
+		return "its label gke-accelerator-count", true
+	case provisionedChips(h, gen) == found && !mayBeHalf:
+		return "/home/tpu-runtime/tpu-env", true
+	}
+	return "", false
+}
+
 // provisionedChips returns the least that the tpu-env on disk puts on one host, or 0.
 func provisionedChips(h *engine.Host, gen snapshot.Generation) int {
 	env, _ := h.TPUEnv.Get()
