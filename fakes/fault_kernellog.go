@@ -41,7 +41,7 @@ func kernelLogLookAlikes() []fault {
 			p.logKernel(24*time.Hour, outOfMemory(4051, "python3", alice), dmaFault(p.function(1).address), pinRefused)
 		}, needChip),
 		newFault("others-kernel-events", "v6e-4", "a compiler was killed for memory, and the NIC had a DMA fault, 5 minutes ago", func(p *plan) {
-			p.logKernel(5*time.Minute, "cc1plus invoked oom-killer: gfp_mask=0xcc0(GFP_KERNEL), order=0, oom_score_adj=0", outOfMemory(6120, "cc1plus", bob), dmaFault("0000:00:0c.0"))
+			p.logKernel(5*time.Minute, "cc1plus invoked oom-killer: gfp_mask=0xcc0(GFP_KERNEL), order=0, oom_score_adj=0", outOfMemory(6120, "cc1plus", bob), dmaFault("0000:00:0f.0"))
 		}),
 	}
 }

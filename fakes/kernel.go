@@ -144,7 +144,7 @@ func kernelLookAlikes() []fault {
 	return []fault{
 		newFault("root-ports", "v6e-4", "each chip is below a root port, and only the NIC had a fatal PCIe error", func(p *plan) {
 			underRootPorts(p)
-			p.logKernel(time.Hour, fatalPCIeError(&function{driver: "gvnic", address: "0000:00:0c.0"}))
+			p.logKernel(time.Hour, fatalPCIeError(&function{driver: "gvnic", address: "0000:00:0f.0"}))
 		}),
 		newFault("group-shared", "v6e-4", "a device on pci-stub is in the last chip's IOMMU group", shareGroup("pci-stub"), needVFIO, needChip).setting(theGroup),
 		newFault("noiommu-nodes", "v6e-4", "VFIO runs without an IOMMU, so the nodes are /dev/vfio/noiommu-N", func(p *plan) {

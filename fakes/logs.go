@@ -21,7 +21,7 @@ type kernelLine struct {
 func usualKernelLog() []kernelLine {
 	return []kernelLine{
 		{6, 287 * time.Hour, "VFIO - User Level meta-driver version: 0.3\n SUBSYSTEM=misc"},
-		{6, 287 * time.Hour, "gvnic 0000:00:0c.0 ens12: Device link is up.\n SUBSYSTEM=pci\n DEVICE=+pci:0000:00:0c.0"},
+		{6, 287 * time.Hour, "gvnic 0000:00:0f.0 ens12: Device link is up.\n SUBSYSTEM=pci\n DEVICE=+pci:0000:00:0f.0"},
 		{3, 25 * time.Minute, outOfMemory(3977, "pt_data_worker", bob)},
 	}
 }

@@ -91,6 +91,9 @@ func chipFunctions(m machine) [][]*function {
 	// These are the places and groups of one real 7x host.
 	slots7x := []string{"00:03", "00:04", "c0:00", "c0:02"}
 	groups7x := []int{4, 3, 5, 0, 1, 2, 6, 7}
+	// And these of one real v6e-8.
+	slotsV6e8 := []string{"00:0b", "00:0c", "00:0d", "00:0e", "80:00", "80:01", "80:02", "80:03"}
+	groupsV6e8 := []int{3, 2, 4, 7, 5, 6, 1, 0}
 
 	chips := make([][]*function, m.chips)
 	for i := range chips {
@@ -104,6 +107,8 @@ func chipFunctions(m machine) [][]*function {
 				f.driver, f.group, f.accel, f.status = "accel", none, i, "ALIVE"
 			case m.chip.functions == 2:
 				f.address, f.group = fmt.Sprintf("0000:%s.%d", slots7x[i], n), groups7x[2*i+n]
+			case m.chip.name == "v6e" && m.chips == 8:
+				f.address, f.group = "0000:"+slotsV6e8[i]+".0", groupsV6e8[i]
 			}
 			chips[i] = append(chips[i], f)
 		}
@@ -118,9 +123,9 @@ func otherFunctions(iommu bool) []*function {
 		{address: "0000:00:01.0", vendor: 0x8086, id: 0x7110, class: 0x060100},
 		{address: "0000:00:01.3", vendor: 0x8086, id: 0x7113, class: 0x068000},
 		{address: "0000:00:02.0", vendor: google, id: 0x001f, class: 0x010802, driver: "nvme", width: 4},
-		{address: "0000:00:0c.0", vendor: google, id: 0x0042, subsystem: 0x0058, class: 0x020000, driver: "gvnic", width: 16},
-		{address: "0000:00:0d.0", vendor: google, id: 0x0065, class: 0x088000},
-		{address: "0000:00:0e.0", vendor: 0x1af4, id: 0x1005, subsystem: 0x0004, class: 0x00ff00, driver: "virtio-pci"},
+		{address: "0000:00:0f.0", vendor: google, id: 0x0042, subsystem: 0x0058, class: 0x020000, driver: "gvnic", width: 16},
+		{address: "0000:00:13.0", vendor: google, id: 0x0065, class: 0x088000},
+		{address: "0000:00:14.0", vendor: 0x1af4, id: 0x1005, subsystem: 0x0004, class: 0x00ff00, driver: "virtio-pci"},
 	}
 	for i, f := range all {
 		f.group, f.accel = none, none

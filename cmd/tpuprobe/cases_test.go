@@ -128,7 +128,7 @@ const metricsPort = "PORT"
 
 func brokenHosts() []hostCase {
 	const hours, minutes = ` ?h(ours)?\b`, ` ?m(in|inutes)?\b`
-	eight := []string{`00:04\.0`, `00:05\.0`, `00:06\.0`, `00:07\.0`, `00:08\.0`, `00:09\.0`, `00:0a\.0`, `00:0b\.0`}
+	eight := []string{`00:0b\.0`, `00:0c\.0`, `00:0d\.0`, `00:0e\.0`, `80:00\.0`, `80:01\.0`, `80:02\.0`, `80:03\.0`}
 	groups := []string{`/dev/vfio/0`, `/dev/vfio/1`, `/dev/vfio/2`, `/dev/vfio/3`}
 	unloadable := func(fault, code, cause string) hostCase {
 		const path = `dist-packages/libtpu/libtpu\.so`
@@ -143,7 +143,7 @@ func brokenHosts() []hostCase {
 		on("v6e-4", "chip-missing-no-type", "RPC", fails("RPC", "chips-count", `\b3 chips|found 3`).coded("chip-missing")),
 		on("tpu7x-8", "chip-missing-function", "RPC", fails("RPC", "chips-count", `0000:c0:02`, `\.1\b|function 1`).coded("chip-function-missing").about("0000:c0:02")),
 		on("v6e-8", "no-driver", "RPC", fails("RPC", "driver-bound", eight...).coded("image-lacks-driver").fixedBy(`v2-alpha-tpuv6e`), skips("RPC", "device-nodes")),
-		on("v2-8", "no-driver-accel", "RPC", fails("RPC", "driver-bound", eight[:4]...).coded("image-lacks-driver").about("0000:00:04.0", "0000:00:05.0", "0000:00:06.0", "0000:00:07.0").fixedBy(`tpu-ubuntu2204-base`), skips("RPC", "device-nodes")),
+		on("v2-8", "no-driver-accel", "RPC", fails("RPC", "driver-bound", `00:04\.0`, `00:07\.0`).coded("image-lacks-driver").about("0000:00:04.0", "0000:00:05.0", "0000:00:06.0", "0000:00:07.0").fixedBy(`tpu-ubuntu2204-base`), skips("RPC", "device-nodes")),
 		on("v5p-8", "nodes-not-passed", "RPC",
 			fails("RPC", "device-nodes", append(groups, `/dev/vfio/vfio`)...).coded("nodes-not-passed").fixedBy(append(groups, `/dev/vfio/vfio`)...), skips("P", "device-access")),
 		on("v4-8", "dead-chip", "RPC", fails("RPC", "chip-status", `accel2`, `DEAD`).coded("chip-dead").about("0000:00:06.0")),

@@ -32,7 +32,7 @@ func timeCases() []hostCase {
 		on("v6e-4", "pcie-errors", "C", passes("C", "errors-grow"), warns("C", "pci-errors")),
 		on("v6e-4", "chip-flaps", "C", warns("C", "rule-flaps").coded("hardware-flaps").about(second)), fine("chip-blinks", "rule-flaps"),
 		on("v6e-4", "fault-returns", "C", warns("C", "fault-repeats").about(second)), fine("chip-blinks", "fault-repeats"),
-		on("v6e-8", "chips-vanish", "C", fails("C", "chips-count").coded("chip-missing").about("0000:00:08.0", "0000:00:09.0", "0000:00:0a.0", "0000:00:0b.0")),
+		on("v6e-8", "chips-vanish", "C", fails("C", "chips-count").coded("chip-missing").about("0000:80:00.0", "0000:80:01.0", "0000:80:02.0", "0000:80:03.0")),
 	}
 }
 
