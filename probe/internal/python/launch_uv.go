@@ -15,7 +15,8 @@ const uvValued = `--extra --no-extra --group --no-group --only-group --no-editab
 	--resolution --prerelease --prerelease-package --fork-strategy --exclude-newer --exclude-newer-package
 	--no-sources-package --reinstall-package --link-mode -C --config-setting --config-settings-package
 	--no-build-isolation-package --no-build-package --no-binary-package --cache-dir --refresh-package -p --python
-	--python-preference --color --allow-insecure-host --directory --project --config-file --preview-features`
+	--python-preference --color --allow-insecure-host --directory --project --config-file --preview-features
+	--trusted-host --config-settings --preview-feature`
 
 // A uvRun is a command line of uv run.
 type uvRun struct {
@@ -125,8 +126,9 @@ func (u uvRun) enter(start string) error {
 		return elsewhereError("uv has yet to create " + prefix + "; run uv sync first")
 	}
 	if !u.isSet("UV_NO_SYNC", "--no-sync") {
+		request = cmp.Or(request, u.pinnedPython(start, root))
 		venv, _, _ := readVenv(u.h, prefix) // an error comes again when the packages are read
-		if wanted := minorVersion(strings.TrimPrefix(path.Base(request), "python")); wanted != "" && venv.version != "" && wanted != venv.version {
+		if wanted := minorVersion(strings.TrimLeft(path.Base(request), "cpython-@=")); wanted != "" && venv.version != "" && wanted != venv.version {
 			return elsewhereError("uv will create " + prefix + " again, for Python " + wanted)
 		}
 		if name := u.outOfSync(root+"/uv.lock", prefix); name != "" {
@@ -135,6 +137,20 @@ func (u uvRun) enter(start string) error {
 	}
 	u.activate("VIRTUAL_ENV", prefix)
 	return nil
+}
+
+// pinnedPython returns the request in the .python-version that is nearest to a folder, within its workspace.
+func (u uvRun) pinnedPython(start, root string) string {
+	dir := u.above(start, ".python-version")
+	if dir == "" || !strings.HasPrefix(dir+"/", root+"/") || u.isSet("UV_NO_CONFIG", "--no-config") {
+		return ""
+	}
+	for _, line := range linesOf(u.h, dir+"/.python-version") {
+		if line != "" && line[0] != '#' {
+			return line
+		}
+	}
+	return ""
 }
 
 func (u uvRun) enterWithoutProject(request string) {
