@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tpuprobe/tpuprobe/health"
+	"github.com/tpuprobe/tpuprobe/health/triage"
 	"github.com/tpuprobe/tpuprobe/probe"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
@@ -21,10 +22,20 @@ func (g Gate) await(ctx context.Context) (*snapshot.Snapshot, error) {
 			return nil, err
 		}
 		v, left := g.Judge(s), time.Until(end)
-		if v.Report.Passes(g.Strict) || left <= 0 || !g.worthWaiting(ctx, v) {
+		lead, _ := v.Report.Lead()
+		waits := false
+		if v.Report.Passes(g.Strict) {
+			lead, waits = g.suspectedHolder(v.Report)
+		} else {
+			waits = g.worthWaiting(ctx, v)
+		}
+		switch {
+		case left <= 0 && waits && v.Report.Passes(g.Strict):
+			return g.finish(ctx, s)
+		case left <= 0 || !waits:
 			return s, nil
 		}
-		if lead, _ := v.Report.Lead(); lead.Rule != told && g.Waiting != nil {
+		if lead.Rule != told && g.Waiting != nil {
 			told = lead.Rule
 			g.Waiting(left, lead)
 		}
@@ -40,10 +51,15 @@ func (g Gate) await(ctx context.Context) (*snapshot.Snapshot, error) {
 // and are then part of a whole new probe. The active test comes last.
 func (g Gate) try(ctx context.Context) (*snapshot.Snapshot, error) {
 	v, err := g.Glance(ctx)
-	if err != nil || !v.Report.Passes(g.Strict) {
+	if _, suspected := g.suspectedHolder(v.Report); err != nil || suspected || !v.Report.Passes(g.Strict) {
 		return v.Snapshot, err
 	}
-	s, needs := v.Snapshot, g.Config.Needs()
+	return g.finish(ctx, v.Snapshot)
+}
+
+// finish takes the heavy steps of a try, after a glance that passed.
+func (g Gate) finish(ctx context.Context, s *snapshot.Snapshot) (_ *snapshot.Snapshot, err error) {
+	needs := g.Config.Needs()
 	if g.Options.Imports || g.Options.LibtpuMode != probe.LibtpuOff && (needs.Has(snapshot.SourcePJRT) || needs.Has(snapshot.SourceSDK)) {
 		if s, err = g.read(ctx); err != nil {
 			return nil, err
@@ -55,6 +71,18 @@ func (g Gate) try(ctx context.Context) (*snapshot.Snapshot, error) {
 		err = g.Active.Exercise(ctx, g.Options, s)
 	}
 	return s, err
+}
+
+// suspectedHolder returns the warning that a process which cannot be seen may have the chips.
+// That is too little to refuse a job, and enough to wait for.
+func (g Gate) suspectedHolder(report health.Report) (health.Result, bool) {
+	for _, r := range report.Results {
+		mayLetGo := r.Action == triage.StopHolder && r.MayClear(true, false)
+		if g.Config.Profile == health.Preflight && r.Status == health.Warn && r.Counts() && mayLetGo {
+			return r, true
+		}
+	}
+	return health.Result{}, false
 }
 
 // light returns a gate that neither loads libtpu nor runs the job's Python.
