@@ -81,13 +81,37 @@ func (s *Snapshot) WorkerID() (int, bool) {
 	return id, err == nil && id >= 0
 }
 
-// AcceleratorType returns the configured type of the slice if it fits the
+// Subslice returns the number of chips in a job that takes only some hosts of its slice, and the variable
+// that says so. Ray starts such a job with its own bounds and host list, under the whole slice's type.
+func (s *Snapshot) Subslice() (chips int, by Variable, ok bool) {
+	env, _ := s.Env.Get()
+	by = env.First("TORCH_TPU_TOPOLOGY")
+	shape, known := ParseBounds(by.Value)
+	if !known {
+		by = env.First("TPU_PROCESS_BOUNDS")
+		processes, _ := ParseBounds(by.Value)
+		each, hasEach := ParseBounds(env.First("TPU_CHIPS_PER_PROCESS_BOUNDS").Value)
+		if !hasEach || processes.Times(nil).Size() <= 1 {
+			return 0, Variable{}, false
+		}
+		shape = each.Times(processes)
+	}
+	chips = shape.Times(nil).Size()
+	_, whole, _ := ParseAcceleratorType(s.Setting("TPU_ACCELERATOR_TYPE").Value)
+	hosts := len(env.First("TPU_WORKER_HOSTNAMES").List())
+	return chips, by, chips < whole && chips == hosts*len(s.Chips())
+}
+
+// AcceleratorType returns the configured type of the slice, or of the job's part of it, if it fits the
 // chips, and otherwise the type of one host with these chips. It is empty on
 // a host with none.
 func (s *Snapshot) AcceleratorType() string {
 	gen, ok := s.Generation()
 	if !ok {
 		return ""
+	}
+	if chips, _, ok := s.Subslice(); ok {
+		return gen.AcceleratorType(chips)
 	}
 	configured := s.Setting("TPU_ACCELERATOR_TYPE").Value
 	if g, _, ok := ParseAcceleratorType(configured); ok && g.Name == gen.Name {

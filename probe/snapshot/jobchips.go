@@ -23,8 +23,9 @@ func (s *Snapshot) JobChips() ([]Chip, error) {
 
 // JobChipReadings returns each set of chips that TPU_VISIBLE_CHIPS can mean, in
 // PCI order. There is one, except on 7x: there JAX under vLLM counts chips, and
-// TorchTPU, PyTorch/XLA and Ray count devices, so a list of low numbers has two
-// readings, and that by chip comes first. A list that makes no sense narrows
+// TorchTPU and PyTorch/XLA count devices, so a list of low numbers has two
+// readings, and that by chip comes first. Ray leaves no doubt: it counts chips
+// there, and devices in TPU_VISIBLE_DEVICES. A list that makes no sense narrows
 // nothing, and the error says what is wrong.
 func (s *Snapshot) JobChipReadings() ([][]Chip, error) {
 	chips := s.GivenChips()
@@ -52,6 +53,9 @@ func (s *Snapshot) JobChipReadings() ([][]Chip, error) {
 	var readings [][]Chip
 	if perChip > 1 && slices.Max(numbers) < len(chips) {
 		readings = append(readings, chipsNumbered(chips, numbers, 1))
+		if devices := env.First("TPU_VISIBLE_DEVICES"); devices.Value != "" && v != devices {
+			return readings, nil
+		}
 	}
 	return append(readings, chipsNumbered(chips, numbers, perChip)), nil
 }

@@ -16,6 +16,7 @@ const (
 	PortMetrics     PortUse = "metrics"
 	PortSlice       PortUse = "slice"       // libtpu's slice builder, on every host
 	PortCoordinator PortUse = "coordinator" // of jax.distributed, on the first host
+	PortRendezvous  PortUse = "rendezvous"  // of torch.distributed, on the first host
 	PortMegascale   PortUse = "megascale"   // between slices
 )
 

@@ -41,7 +41,7 @@ func aloneEnv(s *snapshot.Snapshot, chips []snapshot.Chip, flags string) ([]stri
 		"TPU_PROCESS_BOUNDS=1,1,1", "TPU_HOST_BOUNDS=1,1,1",
 		"TPU_CHIPS_PER_PROCESS_BOUNDS=" + sides, "TPU_CHIPS_PER_HOST_BOUNDS=" + sides,
 		"TPU_VISIBLE_CHIPS=" + strings.Join(visible, ","), "TPU_VISIBLE_DEVICES=",
-		"TPU_PROCESS_PORT=" + port, "TPU_PROCESS_ADDRESSES=localhost:" + port,
+		"TPU_PROCESS_PORT=" + port, "TPU_PROCESS_ADDRESSES=localhost:" + port, "TPU_PROCESS_ADDRESSES_PATH=",
 		"TPU_WORKER_ID=0", "CLOUD_TPU_TASK_ID=0", "TPU_WORKER_HOSTNAMES=localhost",
 		"TPU_ACCELERATOR_TYPE=" + gen.AcceleratorType(len(chips)), "TPU_TOPOLOGY=" + bounds.String(),
 		"TPU_VISIBLE_DEVICE_PATHS=", "LIBTPU_INIT_ARGS=" + withoutSliceFlags(flags),

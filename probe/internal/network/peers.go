@@ -49,10 +49,13 @@ func (p Peers) read(ctx context.Context, in *source.Input) (result snapshot.Peer
 	if !p.Allowed {
 		return result, facts.Declined("--peers was not given")
 	}
-	peers := readJobNetwork(in).dials
+	job, err := readJobNetwork(ctx, in)
+	peers := job.dials
 	switch {
 	case len(in.Snapshot.Chips()) == 0:
 		return result, facts.NotPresent("the host has no TPU")
+	case err != nil:
+		return result, err
 	case len(peers) == 0 && in.Snapshot.Setting("TPU_WORKER_HOSTNAMES").Value == "":
 		return result, facts.NotPresent("nothing lists the slice's hosts; on a TPU VM, --metadata does")
 	case len(peers) == 0:

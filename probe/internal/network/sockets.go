@@ -26,7 +26,7 @@ type Sockets struct {
 func (r Sockets) Read(ctx context.Context, in *source.Input) snapshot.Fact[snapshot.Sockets] {
 	ctx, cancel := hostfs.FirstHalf(ctx)
 	defer cancel()
-	job := readJobNetwork(in)
+	job, _ := readJobNetwork(ctx, in) // without the other hosts, it still has the metrics ports
 	needed := func(s socket) bool {
 		// What a closed connection leaves does not stop a server, which sets SO_REUSEADDR.
 		return s.state != timeWait && s.inode != 0 && slices.ContainsFunc(job.listens, func(p snapshot.JobPort) bool { return p.Port == int(s.addr.Port()) })

@@ -20,6 +20,8 @@ func portName(p snapshot.JobPort) string {
 		return name + " (libtpu's slice builder)"
 	case snapshot.PortCoordinator:
 		return name + " (JAX's coordinator)"
+	case snapshot.PortRendezvous:
+		return name + " (PyTorch's rendezvous)"
 	case snapshot.PortMegascale:
 		return name + " (Megascale)"
 	}

@@ -34,7 +34,7 @@ var tpuEnv = &engine.HostRule{
 		"a worker id beyond the last host, visible chips that the host lacks, or bounds that do not multiply to the slice's shape. " +
 		"It also trips when JAX_PLATFORMS, PJRT_DEVICE or TPU_LOAD_LIBRARY keeps every installed framework off the TPU, and warns of TPU_PROCESS_ADDRESSES=local with PyTorch/XLA. " +
 		"JAX_PLATFORMS=proxy, of a Pathways client, is accepted. On 7x, visible chips may count devices, and worker ids may count containers. " +
-		"A host that runs alone, with host or process bounds of 1,1,1, is not compared with its slice.",
+		"A host that runs alone, with host or process bounds of 1,1,1, is not compared with its slice, and a job on a part of a slice, as under Ray, goes by its process bounds.",
 	Why:      "libtpu trusts these variables. With wrong ones it waits for hosts that do not exist, finds a part of the chips, or is never used.",
 	Fix:      "Correct or unset the variable that the result names. A TPU VM needs none of them.",
 	Levels:   engine.Levels{Preflight: engine.Fail},
@@ -78,6 +78,7 @@ type envCheck struct {
 	env      snapshot.Env // the variables alone
 	settings snapshot.Env // and behind them the metadata, where libtpu would read it
 	alone    bool
+	subslice bool // the type and the host bounds are those of a larger slice than the job's
 
 	sliceChips int               // zero when not known, or beside the point
 	sizedBy    snapshot.Variable // what gives sliceChips
@@ -124,9 +125,11 @@ func (c *envCheck) checkSize() {
 		c.reject(wrongType, kind, "is an error text, not an accelerator type", setType)
 	}
 	sides, ok := snapshot.ParseBounds(shape.Value)
-	switch {
+	switch chips, by, isPart := c.Subslice(); {
 	case c.alone:
 		c.sliceChips = 0
+	case isPart && (!ok || sides.Size() == chips || sides.Size() == c.sliceChips):
+		c.sliceChips, c.sizedBy, c.subslice = chips, by, true
 	case ok && c.sliceChips == 0:
 		c.sliceChips, c.sizedBy = sides.Size(), shape
 	case ok && sides.Size() != c.sliceChips:
@@ -209,7 +212,7 @@ func (c *envCheck) checkBounds() {
 		chips, hasChips = snapshot.HostBounds(len(c.Chips()))
 		against, each = nil, "this host's "+phrase.Count(len(c.Chips()), "chip")
 	}
-	if !hasHosts || !hasChips || c.sliceChips == 0 {
+	if !hasHosts || !hasChips || c.sliceChips == 0 || c.subslice {
 		return
 	}
 	product, shapeVar := chips.Times(hosts), c.settings.First(tpuenv.Topology)
