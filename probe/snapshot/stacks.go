@@ -30,9 +30,13 @@ type ProcessStacks struct {
 
 // Work is what a thread or a process has done since it started.
 type Work struct {
-	CPUSeconds float64 `json:"cpu_seconds,omitempty"`
-	// IOBytes passed through read and write calls. The kernel does not count send and recv.
-	IOBytes uint64 `json:"io_bytes,omitempty"`
+	CPUSeconds    float64 `json:"cpu_seconds,omitempty"`
+	SystemSeconds float64 `json:"system_seconds,omitempty"` // the part of CPUSeconds in the kernel
+	Faults        uint64  `json:"faults,omitempty"`         // of pages, minor and major
+	// ReadBytes and WrittenBytes passed through read and write calls. The kernel does not count send and recv.
+	ReadBytes    uint64 `json:"read_bytes,omitempty"`
+	WrittenBytes uint64 `json:"written_bytes,omitempty"`
+	DiskBytes    uint64 `json:"disk_bytes,omitempty"` // to and from storage, also through mappings
 }
 
 // A Thread is what Python and the kernel know of one thread.
@@ -44,12 +48,16 @@ type Thread struct {
 	// Call is the system call that it is in, such as "read", and Path the file that the call is about.
 	Call string `json:"call,omitempty"`
 	Path string `json:"path,omitempty"`
+	// Accepts is set when that call waits for a connection to a TCP port, among other things or not.
+	Accepts bool `json:"accepts,omitempty"`
 	// GIL is set when it holds the interpreter's lock, so that no other thread can run Python.
 	GIL bool `json:"gil,omitempty"`
 	Work
 	Frames []Frame `json:"frames"` // innermost first
 	// Omitted is the number of frames that are left out of the middle of a very deep stack.
 	Omitted int `json:"omitted,omitempty"`
+	// Partial is set when it runs, and the calls inside the first frame changed too fast to be read.
+	Partial bool `json:"partial,omitempty"`
 	// Unread says why it has no frames.
 	Unread Gap `json:"unread,omitzero"`
 }
@@ -74,7 +82,9 @@ type Frame struct {
 }
 
 // String returns the frame as "train.py:65 main".
-func (f Frame) String() string { return path.Base(f.File) + ":" + strconv.Itoa(f.Line) + " " + f.Function }
+func (f Frame) String() string {
+	return path.Base(f.File) + ":" + strconv.Itoa(f.Line) + " " + f.Function
+}
 
 // Package returns the installed package that the frame is in, "python" for the
 // standard library, or "" for the user's own code.
