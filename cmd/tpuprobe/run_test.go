@@ -154,6 +154,31 @@ func TestRunOnATerminal(t *testing.T) {
 			t.Errorf("got %v; want an end by SIGINT", err)
 		}
 	})
+	t.Run("both streams keep their order", func(t *testing.T) {
+		w := openWindow(t, command(host, running(`for i in $(seq 200); do echo out $i; echo err $i >&2; done; read line`)...))
+		var want strings.Builder
+		for i := range 200 {
+			fmt.Fprintf(&want, "out %d\r\nerr %[1]d\r\n", i+1)
+		}
+		if got := w.await("err 200\r\n"); got != want.String() {
+			t.Errorf("got %q", got)
+		}
+	})
+	t.Run("a mode that is set through stdout, as by curses", func(t *testing.T) {
+		w := openWindow(t, command(host, running(`old=$(stty -g <&2); stty -icanon -echo <&1; echo ready; head -c 1; stty $old <&1; echo .; read line`)...))
+		w.await("ready\r\n")
+		w.press("q")
+		if got := w.await(".\r\n"); got != "q.\r\n" || w.currentMode() != w.mode {
+			t.Errorf("got %q, and the mode %+v; want the key with no echo, and %+v", got, w.currentMode(), w.mode)
+		}
+	})
+	t.Run("only the stream that had it", func(t *testing.T) {
+		cmd := command(host, running(`test -t 1 && echo out; test -t 2 || echo err >&2`)...)
+		throughShell(cmd, `exec 3>&1; "$@" 2>&1 >&3 | tr a-z A-Z; read line`)
+		if got := openWindow(t, cmd); !strings.Contains(got.await("ERR")+got.unread, "out") {
+			got.await("out")
+		}
+	})
 	t.Run("Ctrl-Z and fg", func(t *testing.T) {
 		cmd := command(host, running(`echo ready; read line; echo "got $line" >&2`)...)
 		throughShell(cmd, `set -m; "$@"; echo "stopped $?"; fg >/dev/null; echo "ended $?"; read line`)
@@ -211,11 +236,34 @@ func TestRunWaitsForASlowReaderAndNotForAGrandchild(t *testing.T) {
 func TestRunsJobLearnsThatItsReaderHasGone(t *testing.T) {
 	t.Parallel()
 	host := start(t, "v6e-4")
-	cmd := command(host, running("exec yes >&2")...)
-	throughShell(cmd, `exec 3>&1; { "$@" 2>&1; echo $? >&3; } | head -n 1 >/dev/null`)
-	if r := finish(t, host, cmd); r.stdout != "141\n" {
-		t.Errorf("got %+v; want an end by SIGPIPE", r)
+	for job, redirect := range map[string]string{"exec yes >&2": "2>&1", "exec yes": ""} {
+		cmd := command(host, running(job)...)
+		throughShell(cmd, `exec 3>&1; { "$@" `+redirect+`; echo $? >&3; } | head -n 1 >/dev/null`)
+		if r := finish(t, host, cmd); r.stdout != "141\n" {
+			t.Errorf("%s: got %+v; want an end by SIGPIPE", job, r)
+		}
 	}
+}
+
+func TestRunDoesNotHideLostOutput(t *testing.T) {
+	t.Parallel()
+	host := start(t, "v6e-4")
+	cmd := command(host, running("echo result")...)
+	throughShell(cmd, `"$@" >/dev/full`)
+	if r := finish(t, host, cmd); r.code != 1 || !strings.Contains(r.stderr, "stdout is lost: no space left") {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestRunsStdoutEndsThoughAGrandchildKeepsStderr(t *testing.T) {
+	t.Parallel()
+	cmd := command(start(t, "v6e-4"), running(`exec 3<&0; (read go <&3; echo late >&2) >/dev/null & echo result`)...)
+	throughShell(cmd, `echo "got $("$@")"`)
+	s := startSession(t, cmd)
+	s.says("got result")
+	fmt.Fprintln(s.in)
+	s.says("late")
+	s.ends(0)
 }
 
 func TestAKilledRunLeavesNothingOnTheChips(t *testing.T) {
@@ -234,6 +282,12 @@ func TestAKilledRunLeavesNothingOnTheChips(t *testing.T) {
 			t.Errorf("a reservation is left: %+v", r)
 		}
 	}
+}
+
+func TestAKilledRunLeavesNoNewOrphan(t *testing.T) {
+	t.Parallel()
+	s := startSession(t, command(start(t, "v6e-4"), running(`(setsid sleep 800 &); kill -KILL $PPID; sleep 800`)...))
+	s.ends(-1) // which reads to the end of the output that both have open
 }
 
 // onChips makes a job use only some of a host's chips.

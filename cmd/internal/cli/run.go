@@ -6,114 +6,159 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/run"
 	"github.com/tpuprobe/tpuprobe/health"
 )
 
-func (a *app) runJob(ctx context.Context, args []string) (err error) {
-	began := time.Now()
+// A runner is the run command. It writes only to stderr, as stdout is the job's.
+type runner struct {
+	*gateFlags
+	launch run.Launch
+	logDir string
+	style  render.Style
+}
+
+func (a *app) runJob(ctx context.Context, args []string) error {
 	fs := newFlags()
-	f := a.addGateFlags(fs, health.Preflight, "table", "json", "line")
+	r := &runner{gateFlags: a.addGateFlags(fs, health.Preflight, "table", "json", "line")}
+	r.addFlags(fs)
+	err := a.parseGate(fs, r.gateFlags, args)
+	if err == nil {
+		err = r.run(ctx, a)
+	}
+	r.saveError(ctx, "json", err)
+	return err
+}
+
+func (r *runner) addFlags(fs *pflag.FlagSet) {
+	l := &r.launch
 	fs.Lookup("output-file").Usage = "save how the job ended, and why, as JSON in `PATH`"
 	fs.Lookup("quiet").Usage = "do not say what is waited for"
-	interval := fs.Duration("interval", 10*time.Second, "look at the running job every `DURATION`, and warn of a stall or a leak; 0 for never")
-	defer func() { f.saveError(ctx, "json", err) }()
-	if err := a.parseGate(fs, f, args); err != nil {
-		return err
-	} else if *interval < 0 {
-		return errors.New("--interval cannot be negative")
-	}
-	job, err := findJob(f.job)
-	if err != nil {
-		return err
-	} else if job == nil {
-		return errors.New("name a job after --, as in: tpuprobe run -- python train.py")
-	}
-	if err := f.claimOutputFile(ctx); err != nil {
-		return err
-	}
-	launch, err := a.newLaunch(ctx, f)
+	fs.Lookup("metadata").Usage = "also ask the Compute Engine metadata server, which tells a preemption from a cancel"
+	fs.StringVar(&r.logDir, "log-dir", "", "also keep this worker's output and ending under `DIR`, for tpuprobe explain DIR")
+	fs.DurationVar(&l.PeerWait, "peer-wait", 30*time.Second, "with --retry-code, wait `DURATION` before the exit if the job only lost a peer")
+	fs.DurationVar(&l.Interval, "interval", 10*time.Second, "look at the chips every `DURATION`, and warn of a stall or a leak; 0 for never")
+}
+
+func (r *runner) run(ctx context.Context, a *app) error {
+	began, l := time.Now(), &r.launch
+	job, err := r.prepare(ctx, a)
 	if err != nil {
 		return err
 	}
-	defer launch.Release()
-	launch.Interval = *interval
-	launch.Troubled = func(r health.Result) {
-		tell(a, f, r, fmt.Appendf(nil, "tpuprobe: warning: %s: %s; %s\n", r.Rule, r.Summary, r.Fix))
+	defer l.Release()
+	stderr := a.stderr
+	defer func() { a.stderr = stderr }()
+	r.style, a.stderr = render.StyleOf(stderr), &l.Console
+	r.style.Width = max(0, r.style.Width-len(l.Console.Prefix()))
+	if r.logDir != "" {
+		l.Console.KeepIn(r.logDir)
 	}
 
-	v, rival, err := launch.Admit(ctx)
+	v, rival, err := l.Admit(ctx)
 	switch {
 	case err != nil:
 		return exitIfInterrupted(err)
 	case rival != nil:
 		refusal := rival.Refusal()
-		conclude(ctx, a, f, refusal, render.Cause(*refusal.Cause, render.StyleOf(a.stderr)))
-		return f.exitFor(refusal.Cause.Owner, 1)
+		conclude(ctx, r, refusal, render.Cause(*refusal.Cause, r.style), true)
+		return r.exitFor(refusal.Cause.Owner, 1)
 	}
 	run.OfferToSkip(v.Report)
-	verdict := render.Outcome{Snapshot: v.Snapshot, Report: v.Report, Elapsed: time.Since(began)}.Table(render.StyleOf(a.stderr), f.verbose)
-	if *f.format == "line" {
+	verdict := render.Outcome{Snapshot: v.Snapshot, Report: v.Report, Elapsed: time.Since(began)}.Table(r.style, r.verbose)
+	if *r.format == "line" {
 		verdict = render.Line(v.Report)
 	}
-	if code := verdictCode(v.Report.Status, f.strict); code != 0 {
-		conclude(ctx, a, f, run.RefusalOf(v.Report), verdict)
-		return f.exitFor(v.Report.Owner, code)
-	} else if f.verbose || v.Report.Status != health.Pass {
-		tell(a, f, v.Report, verdict)
+	if code := verdictCode(v.Report.Status, r.strict); code != 0 {
+		conclude(ctx, r, run.RefusalOf(v.Report), verdict, true)
+		return r.exitFor(v.Report.Owner, code)
+	} else if r.verbose || v.Report.Status != health.Pass {
+		tell(r, v.Report, verdict)
 	}
 
-	end, err := launch.Run(ctx, job.path, job.args)
+	end, err := l.Run(ctx, job.path, job.args)
 	if err != nil {
 		return err
 	}
-	conclude(ctx, a, f, end, render.JobEnd(end, render.StyleOf(a.stderr)))
-	if end.Cause != nil && f.exitFor(end.Cause.Owner, 0) != 0 {
-		return exitCode(f.retryCode)
-	}
-	end.RaiseSignal()
-	return exitCode(end.ExitCode)
+	failed := end.ExitCode != 0 && !end.Interrupted
+	conclude(ctx, r, end.Run, render.JobEnd(end.Run, r.style), failed || end.Cause != nil)
+	return exitCode(l.Leave(end))
 }
 
-func (a *app) newLaunch(ctx context.Context, f *gateFlags) (*run.Launch, error) {
-	ctx, cancel := f.host.deadline(ctx, f.timeout())
+// prepare finds all that can be wrong with the request, before anything is waited for.
+func (r *runner) prepare(ctx context.Context, a *app) (*job, error) {
+	l := &r.launch
+	var negative error
+	r.policy.fs.Visit(func(f *pflag.Flag) {
+		if d, err := r.policy.fs.GetDuration(f.Name); err == nil && d < 0 {
+			negative = fmt.Errorf("--%s cannot be negative", f.Name)
+		}
+	})
+	if negative != nil {
+		return nil, negative
+	}
+	job, err := findJob(r.job)
+	if err != nil {
+		return nil, err
+	} else if job == nil {
+		return nil, errors.New("name a job after --, as in: tpuprobe run -- python train.py")
+	}
+	if err := r.claimOutputFile(ctx); err != nil {
+		return nil, err
+	}
+	reading, cancel := r.host.deadline(ctx, r.timeout())
 	defer cancel()
-	cfg, err := a.config(ctx, f.policy, f.host.opts.Root)
+	cfg, err := a.config(reading, r.policy, r.host.opts.Root)
 	if err != nil {
 		return nil, err
 	}
-	launch := &run.Launch{Gate: a.gate(f, cfg), Patient: !f.policy.fs.Changed("wait"), Messages: f.policy.messages}
-	if !f.quiet {
-		launch.Queued = func(r run.Rival) { fmt.Fprintf(a.stderr, "tpuprobe: waiting for our turn: %v\n", r) }
+	l.Gate, l.Messages, l.RetryCode = a.gate(r.gateFlags, cfg), r.policy.messages, r.retryCode
+	l.Patient = !r.policy.fs.Changed("wait")
+	l.Troubled = func(trouble health.Result) {
+		tell(r, trouble, fmt.Appendf(nil, "tpuprobe: warning: %s: %s; %s\n", trouble.Rule, trouble.Summary, trouble.Fix))
 	}
-	return launch, nil
+	if !r.quiet {
+		l.Queued = func(rival run.Rival) { l.Console.Sayf("waiting for our turn: %v", rival) }
+	}
+	return job, l.Locate(ctx)
 }
 
-// conclude tells a run's result unless there is no text, and saves it in --output-file. The
-// exit code is settled, so neither can fail the command.
-func conclude[T any](ctx context.Context, a *app, f *gateFlags, result T, text []byte) {
-	if f.outputFile != "" { // first, as the reader of stderr may be slow
-		saved, err := render.JSON(result, render.Style{})
-		if err == nil {
-			err = f.save(ctx, saved)
-		}
-		if err != nil {
-			a.warn(err)
-		}
+// conclude saves a run's result, and shows it if asked. The exit code is settled, so nothing here can fail the command.
+func conclude[T any](ctx context.Context, r *runner, result T, text []byte, show bool) {
+	console := &r.launch.Console
+	saved, err := render.JSON(result, render.Style{})
+	if err == nil && r.outputFile != "" { // first, as the reader of stderr may be slow
+		err = r.save(ctx, saved)
 	}
-	if len(text) > 0 {
-		tell(a, f, result, text)
+	if err != nil {
+		console.Sayf("%v", err)
 	}
+	if show {
+		tell(r, result, text)
+	} else {
+		console.Keep(text)
+	}
+	console.Close(saved)
 }
 
-// tell writes a result to stderr, as stdout is the job's.
-func tell[T any](a *app, f *gateFlags, result T, text []byte) {
+// tell writes a result in the format that was asked for. That stderr cannot be written is nothing that could be said.
+func tell[T any](r *runner, result T, text []byte) {
+	console := &r.launch.Console
+	if *r.format == "table" {
+		_, _ = console.Write(text)
+		return
+	}
+	console.Keep(text)
 	var err error
-	if *f.format == "json" {
-		text, err = render.JSON(result, render.StyleOf(a.stderr))
+	if *r.format == "json" {
+		text, err = render.JSON(result, r.style)
 	}
-	if err = errors.Join(err, write(a.stderr, text)); err != nil {
-		a.warn(err)
+	if err != nil {
+		console.Sayf("%v", err)
+	} else {
+		_ = console.Show(text)
 	}
 }

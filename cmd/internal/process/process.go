@@ -108,3 +108,33 @@ func Trees(roots []ID, visit func(ID)) []ID {
 	}
 	return all
 }
+
+// A Stream names a pipe or a terminal, in a form that can be handed to another process.
+type Stream string
+
+// StreamOf returns the stream that a process has at a descriptor. It is empty for any other kind of file.
+func StreamOf(pid, fd int) Stream {
+	path := fmt.Sprintf("/proc/%d/fd/%d", pid, fd)
+	name, _ := os.Readlink(path)
+	var st syscall.Stat_t
+	// The name comes first, as another file may lie on a mount that hangs. Containers number their terminals alike.
+	if !strings.HasPrefix(name, "pipe:") && !strings.HasPrefix(name, "/dev/pts/") || syscall.Stat(path, &st) != nil {
+		return ""
+	}
+	return Stream(fmt.Sprint(name, "@", st.Dev))
+}
+
+// WritingTo returns the processes whose stdout or stderr is one of the streams.
+func WritingTo(streams []Stream) (writers []ID) {
+	all, _ := procfs.AllProcs() // without /proc, no process is found
+	for _, p := range all {
+		writes := func(fd int) bool {
+			its := StreamOf(p.PID, fd)
+			return its != "" && slices.Contains(streams, its)
+		}
+		if id, err := Find(p.PID); err == nil && (writes(1) || writes(2)) {
+			writers = append(writers, id)
+		}
+	}
+	return writers
+}

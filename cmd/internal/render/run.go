@@ -7,21 +7,20 @@ import (
 	"time"
 
 	"github.com/tpuprobe/tpuprobe/cmd/internal/explain"
-	"github.com/tpuprobe/tpuprobe/cmd/internal/run"
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
-// JobEnd returns why a job failed, or nothing if there is no failure to explain.
-func JobEnd(r run.Report, st Style) []byte {
-	if r.Cause == nil {
-		return nil
-	}
+// JobEnd returns how a job ended and, if it failed, why.
+func JobEnd(r reports.Run, st Style) []byte {
 	took := elapsedText(time.Duration(r.Seconds * float64(time.Second)))
 	if r.Seconds >= 60 {
 		took = (time.Duration(r.Seconds) * time.Second).String()
 	}
-	// The job's last line may have no end.
-	heading := fmt.Appendf(nil, "\ntpuprobe: %s after %s\n", r.Ending(), took)
+	heading := fmt.Appendf(nil, "tpuprobe: %s after %s\n", r.Ending(), took)
+	if r.Cause == nil {
+		return heading
+	}
 	if r.Cause.Code != explain.Unrecognized {
 		r.Unread = nil // the cause is known without them
 	}

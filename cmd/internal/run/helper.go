@@ -2,11 +2,12 @@ package run
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"os/signal"
 	"syscall"
+
+	"github.com/tpuprobe/tpuprobe/probe/child"
 )
 
 // The helpers are copies of this program. Their names leave out ours, so that a
@@ -14,49 +15,35 @@ import (
 const (
 	keeperName  = "job-keeper"
 	witnessName = "job-witness"
+	scribeName  = "job-scribe"
 )
 
 // Main turns this process into a helper of a run if it was started as one, and
 // otherwise returns at once. A program that calls [Launch.Run] calls it first in main.
 func Main() {
-	switch os.Args[0] {
-	case keeperName:
-		keep()
-	case witnessName:
-		witnessSignals()
-	default:
-		return
-	}
-	os.Exit(0)
+	child.Main(keeperName, keep)
+	child.Main(witnessName, witnessSignals)
+	child.Main(scribeName, transcribe)
 }
 
-// A helper reads orders on its stdin, which ends when we do. Its first byte on stdout says that it is ready.
-type helper struct {
-	cmd     *exec.Cmd
-	orders  io.WriteCloser
-	answers io.Reader
-}
-
-func startHelper(args []string, attr *syscall.SysProcAttr, files ...*os.File) (h helper, err error) {
-	h.cmd = &exec.Cmd{Path: "/proc/self/exe", Args: args, Dir: "/", Stderr: os.Stderr, ExtraFiles: files, SysProcAttr: attr}
-	if h.orders, err = h.cmd.StdinPipe(); err != nil {
-		return h, err
-	}
-	if h.answers, err = h.cmd.StdoutPipe(); err != nil {
-		return h, err
-	}
-	if err = h.cmd.Start(); err == nil {
-		_, err = h.answers.Read(make([]byte, 1))
-	}
+// startHelper returns once the helper is ready, which its first byte says.
+func startHelper(cmd *exec.Cmd) (*child.Child, error) {
+	cmd.Dir = "/"
+	c, err := child.Start(cmd)
 	if err != nil {
-		return h, fmt.Errorf("start %s: %w", args[0], err)
+		return nil, err
 	}
-	return h, nil
+	if _, err := c.Answers.ReadByte(); err != nil {
+		return nil, fmt.Errorf("start %s: %w", cmd.Args[0], err)
+	}
+	return c, nil
 }
 
-func (h helper) end() {
-	h.orders.Close()
-	_ = h.cmd.Wait() // the job's wait may have reaped it
+// helperFile returns one of a helper's extra files. Call it before becomeHelper.
+func helperFile(index int) *os.File {
+	fd := 3 + index
+	syscall.CloseOnExec(fd) // which tells it from what the job is to inherit
+	return os.NewFile(uintptr(fd), "a helper's file")
 }
 
 // becomeHelper makes this process outlive the signals that are meant for the job, and returns them.

@@ -22,18 +22,18 @@ type job struct {
 	signals *relay
 }
 
-func startJob(path string, args []string, copyOfStderr io.Writer) (*job, error) {
+func startJob(path string, args []string, console *Console, listen func(stream string) io.Writer) (*job, error) {
 	j := new(job)
 	var err error
 	if j.output, err = openOutput(); err != nil {
 		return nil, err
 	}
-	defer j.output.jobEnd.Close()
+	defer j.output.closeJobEnds()
 	if j.signals, err = startRelay(args); err != nil {
 		return nil, err
 	}
-	if j.keeper, err = startKeeper(j.output.ourEnd); err != nil {
-		j.signals.witness.end()
+	if j.keeper, err = startKeeper(j.output.streams); err != nil {
+		j.signals.witness.End()
 		return nil, err
 	}
 	// The job's orphans come to us and not to init, so that the keeper can find them.
@@ -42,28 +42,30 @@ func startJob(path string, args []string, copyOfStderr io.Writer) (*job, error) 
 	j.signals.catch()
 	j.began = time.Now()
 	if j.pid, err = forkExec(path, args, j.output); err != nil {
-		j.signals.witness.end()
+		j.signals.witness.End()
 		j.keeper.dismiss(true)
 		return nil, fmt.Errorf("launch %s: %w", path, err)
 	}
 	j.keeper.tell(j.pid)
 	closeInherited()
 	j.signals.start(j.pid, j.output.resize)
-	j.output.start(copyOfStderr, func() { j.keeper.tell(readerGone) })
+	j.output.start(console, listen, func(stream int) { j.keeper.tell(readerGone - stream) })
 	return j, nil
 }
 
 // forkExec starts the job with all descriptors that we inherited. Its output is put on
 // our own 1 and 2 meanwhile: told of a higher number, Go would overwrite the next one.
 func forkExec(path string, args []string, out *output) (pid int, err error) {
-	for _, fd := range out.replaces {
-		saved, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
-		if err != nil {
-			return 0, err
-		}
-		defer func() { _, _ = unix.Dup3(saved, fd, 0), unix.Close(saved) }() // both are open
-		if err := unix.Dup3(int(out.jobEnd.Fd()), fd, 0); err != nil {
-			return 0, err
+	for _, s := range out.streams {
+		for _, fd := range s.replaces {
+			saved, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
+			if err != nil {
+				return 0, err
+			}
+			defer func() { _, _ = unix.Dup3(saved, fd, 0), unix.Close(saved) }() // both are open
+			if err := unix.Dup3(int(s.jobEnd.Fd()), fd, 0); err != nil {
+				return 0, err
+			}
 		}
 	}
 	return syscall.ForkExec(path, args, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}})
@@ -102,6 +104,6 @@ func (j *job) wait() syscall.WaitStatus {
 
 // finish passes on the last of the job's output. What the job has left running is not waited for.
 func (j *job) finish() {
-	j.signals.witness.end()
+	j.signals.witness.End()
 	j.keeper.dismiss(j.output.drain())
 }

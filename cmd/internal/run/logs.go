@@ -43,6 +43,14 @@ func watchLogs(root, logDir string, messages catalog.Catalog) *jobLogs {
 	return l
 }
 
+// listen returns where a stream of the job's is copied to.
+func (l *jobLogs) listen(stream string) io.Writer {
+	if stream == "stdout" {
+		return io.Discard
+	}
+	return l.stderr
+}
+
 // listLibtpuLogs returns their folder, and the size of each. Links are left out, as
 // libtpu's own repeat a file, and anybody can plant others.
 func (l *jobLogs) listLibtpuLogs() (folder string, sizes map[string]int64) {

@@ -4,102 +4,136 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"syscall"
 
-	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 )
 
-// An output carries the job's stderr to ours, one piece at a time, so that a slow
-// reader slows the job as it would without us.
+// An output carries the job's stdout and stderr to ours.
 type output struct {
-	jobEnd, ourEnd *os.File
-	replaces       []int // the job's descriptors that lead here
-	terminal       bool
-	// Closing ended says that the job has. The copying then answers on drained.
-	ended   *os.File
-	onEnd   *os.File
-	drained chan bool
+	streams []*stream
+	// Closing ended says that the job has.
+	onEnd, ended *os.File
+	copying      sync.WaitGroup
 }
 
-func openOutput() (*output, error) {
-	o := &output{replaces: []int{2}, drained: make(chan bool, 1)}
-	var err error
-	if o.onEnd, o.ended, err = os.Pipe(); err != nil {
-		return nil, err
-	}
-	if mode, err := unix.IoctlGetTermios(2, unix.TCGETS); err == nil {
-		if o.ourEnd, o.jobEnd, err = pty.Open(); err == nil { // else a pipe has to do
-			o.terminal = true
-			o.resize()
-			mode.Oflag &^= unix.OPOST // the real terminal does that
-			return o, unix.IoctlSetTermios(int(o.jobEnd.Fd()), unix.TCSETS, mode)
-		}
-	}
-	// After 2>&1, the two streams keep their order only if they take the same way.
+// A stream is one way from the job to a descriptor of ours. It is copied one piece
+// at a time, so that a slow reader slows the job as it would without us.
+type stream struct {
+	name           string
+	jobEnd, ourEnd *os.File
+	replaces       []int     // the job's descriptors that lead here; it goes to the last of ours
+	terminal       *terminal // nil for a pipe
+
+	// These are set when the copying is over.
+	ended bool  // no process has it open any more
+	lost  error // why some of it could not be passed on
+}
+
+func openOutput() (o *output, err error) {
+	o = &output{streams: []*stream{{name: "stdout", replaces: []int{1}}, {name: "stderr", replaces: []int{2}}}}
+	// After 2>&1 and on a terminal, the two keep their order only if they take the same way.
 	stdout, outErr := os.Stdout.Stat()
 	stderr, errErr := os.Stderr.Stat()
-	if outErr == nil && errErr == nil && os.SameFile(stdout, stderr) && stdout.Mode()&os.ModeDevice == 0 {
-		o.replaces = []int{1, 2}
+	if outErr == nil && errErr == nil && os.SameFile(stdout, stderr) {
+		o.streams = []*stream{{name: "output", replaces: []int{1, 2}}}
 	}
-	o.ourEnd, o.jobEnd, err = os.Pipe()
+	for _, s := range o.streams {
+		if s.terminal, s.jobEnd = openTerminal(s.to()); s.terminal != nil {
+			s.ourEnd = s.terminal.master
+		} else if s.ourEnd, s.jobEnd, err = os.Pipe(); err != nil {
+			return nil, err
+		}
+	}
+	o.onEnd, o.ended, err = os.Pipe()
 	return o, err
 }
 
-// resize gives the job's terminal the size of ours, and reports whether that is a change.
-func (o *output) resize() bool {
-	if !o.terminal {
-		return false
+func (s *stream) to() int { return s.replaces[len(s.replaces)-1] }
+
+func (o *output) closeJobEnds() {
+	for _, s := range o.streams {
+		s.jobEnd.Close()
 	}
-	ours, ourErr := pty.GetsizeFull(os.Stderr)
-	its, itsErr := pty.GetsizeFull(o.ourEnd)
-	return ourErr == nil && itsErr == nil && *ours != *its && pty.Setsize(o.ourEnd, ours) == nil
 }
 
-// start copies in the background. When nobody reads our stderr any more, it closes the
-// job's and calls broken, so that the job learns of it by its next write.
-func (o *output) start(also io.Writer, broken func()) {
-	from := int(o.ourEnd.Fd())
-	go func() {
-		buffer := make([]byte, 64<<10)
-		// What is left of a job's output fits a pipe, which is at most this large by default.
-		// Any more comes from a process that it left running.
-		for left := 1 << 20; left > 0; {
-			ready := []unix.PollFd{{Fd: int32(from), Events: unix.POLLIN}, {Fd: int32(o.onEnd.Fd()), Events: unix.POLLIN}}
-			if _, err := unix.Poll(ready, -1); err != nil {
-				continue // a signal came
-			}
-			if ready[1].Revents != 0 && !readable(from) {
-				break
-			}
-			n, err := unix.Read(from, buffer)
-			if errors.Is(err, unix.EINTR) {
-				continue
-			} else if n <= 0 { // a terminal ends with EIO
-				o.drained <- true
-				return
-			}
-			if ready[1].Revents != 0 {
-				left -= n
-			}
-			_, _ = also.Write(buffer[:n]) // it never fails
-			if errors.Is(writeStderr(buffer[:n]), syscall.EPIPE) {
-				broken()
-				o.ourEnd.Close()
-				o.drained <- true
-				return
-			}
+// resize gives the job's terminals the size of ours, and reports whether that is a change.
+func (o *output) resize() (changed bool) {
+	for _, s := range o.streams {
+		changed = s.terminal.resize() || changed
+	}
+	return changed
+}
+
+// start copies in the background, to the console and to the writer that listen returns for a stream.
+// When nobody reads a stream of ours any more, it closes the job's and calls broken with
+// its index, so that the job learns of it by its next write.
+func (o *output) start(console *Console, listen func(name string) io.Writer, broken func(index int)) {
+	onEnd := int(o.onEnd.Fd())
+	for i, s := range o.streams {
+		listener := listen(s.name)
+		o.copying.Go(func() {
+			s.ended = s.each(onEnd, func(piece []byte) bool {
+				_, _ = listener.Write(piece) // it never fails
+				switch err := console.pass(s.to(), piece); {
+				case errors.Is(err, syscall.EPIPE):
+					broken(i)
+					s.ourEnd.Close()
+					return false
+				case err != nil && s.lost == nil && s.terminal == nil: // a terminal that was closed has no reader to miss it
+					s.lost = err
+					console.Sayf("some of the job's %s is lost: %v", s.name, err)
+				}
+				return true
+			})
+		})
+	}
+}
+
+// each hands over what the job writes, until take wants no more or onEnd is closed and nothing
+// is left. It reports whether that was the stream's end.
+func (s *stream) each(onEnd int, take func([]byte) bool) bool {
+	from, buffer := int(s.ourEnd.Fd()), make([]byte, 64<<10)
+	// What is left of a job's output fits a pipe, which is at most this large by default.
+	// Any more comes from a process that it left running.
+	for left := 1 << 20; left > 0; {
+		ready := []unix.PollFd{{Fd: int32(from), Events: unix.POLLIN}, {Fd: int32(onEnd), Events: unix.POLLIN}}
+		if _, err := unix.Poll(ready, -1); err != nil {
+			continue // a signal came
 		}
-		o.drained <- false
-	}()
+		jobEnded := ready[1].Revents != 0
+		s.terminal.passOnMode()
+		if jobEnded && !readable(from) {
+			break
+		}
+		n, err := unix.Read(from, buffer)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		} else if n <= 0 || !take(buffer[:n]) { // a terminal ends with EIO
+			return true
+		}
+		if jobEnded {
+			left -= n
+		}
+	}
+	return false
 }
 
 // drain waits until all that the job wrote is passed on, and reports whether that was the
-// end: if not, some process still has the job's stderr open.
-func (o *output) drain() bool {
+// end: if not, some process still has one of the job's streams open.
+func (o *output) drain() (ended bool) {
 	o.ended.Close()
-	return <-o.drained
+	o.copying.Wait()
+	ended = true
+	for _, s := range o.streams {
+		ended = ended && s.ended
+	}
+	return ended
 }
+
+// lostStdout reports, after drain, whether some of the job's stdout could not be written.
+func (o *output) lostStdout() bool { return o.streams[0].lost != nil }
 
 func readable(fd int) bool {
 	for {
@@ -109,14 +143,14 @@ func readable(fd int) bool {
 	}
 }
 
-// writeStderr writes all of p. Unlike os.Stderr, it outlives a broken pipe, and waits
-// if another process has made the descriptor non-blocking.
-func writeStderr(p []byte) error {
+// writeAll writes all of p. Unlike os.Stdout and os.Stderr, it outlives a broken pipe, and
+// waits if another process has made the descriptor non-blocking.
+func writeAll(fd int, p []byte) error {
 	for len(p) > 0 {
-		n, err := unix.Write(2, p)
+		n, err := unix.Write(fd, p)
 		switch {
 		case errors.Is(err, unix.EAGAIN):
-			_, _ = unix.Poll([]unix.PollFd{{Fd: 2, Events: unix.POLLOUT}}, -1) // the next write tells
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, -1) // the next write tells
 		case errors.Is(err, unix.EINTR):
 		case err != nil:
 			return err

@@ -2,21 +2,15 @@ package run
 
 import (
 	"github.com/tpuprobe/tpuprobe/cmd/internal/explain"
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/health/triage"
 )
 
-// A Refusal tells why a job was not started. It is the gate's report, with a cause
-// in the same place as that of a job's [Report].
-type Refusal struct {
-	health.Report
-	Cause *explain.Finding `json:"cause"`
-}
-
 // RefusalOf returns the refusal for a report that does not pass.
-func RefusalOf(r health.Report) Refusal {
+func RefusalOf(r health.Report) reports.Refusal {
 	lead, _ := r.Lead()
-	return Refusal{r, causeOf(lead)}
+	return reports.Refusal{Report: r, Cause: causeOf(lead)}
 }
 
 // OfferToSkip adds to a report how to run the job on a machine that is not meant to have a TPU.
@@ -29,7 +23,7 @@ func OfferToSkip(r health.Report) {
 }
 
 // Refusal returns the refusal of a job that did not get its turn. No rule was run for it.
-func (r Rival) Refusal() Refusal {
+func (r Rival) Refusal() reports.Refusal {
 	cause := &explain.Finding{
 		Code: "chips-reserved", Owner: triage.Host, Action: triage.Wait, Summary: r.String(),
 		Fix: "leave out --wait, and the job waits for as long as that takes", Subjects: triage.Subjects{Chips: []string{r.Chip}},
@@ -38,7 +32,7 @@ func (r Rival) Refusal() Refusal {
 		cause.Subjects.PIDs = []int{r.PID}
 	}
 	report := health.Report{Schema: 1, Status: health.Fail, Profile: health.Preflight, Results: []health.Result{}, Owner: cause.Owner, Action: cause.Action}
-	return Refusal{report, cause}
+	return reports.Refusal{Report: report, Cause: cause}
 }
 
 // causeOf returns a rule's result in the form of a cause.

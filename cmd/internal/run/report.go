@@ -1,12 +1,10 @@
 package run
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,58 +15,8 @@ import (
 	"github.com/tpuprobe/tpuprobe/health/triage"
 )
 
-// A Report tells how a job ended and, if it failed, why. A cause that no log shows has no file.
-type Report struct {
-	explain.Report
-	ExitCode int     `json:"exit_code"` // 128 and the number, after a signal
-	Signal   string  `json:"signal,omitempty"`
-	Seconds  float64 `json:"seconds"`
-	// Host is what is wrong with the host now, and was not when the job started.
-	Host []health.Result `json:"host,omitempty"`
-	// Interrupted is set if the job ended by Ctrl-C or by a closed pipe, which needs no words.
-	Interrupted bool `json:"interrupted,omitempty"`
-
-	signal syscall.Signal
-	order  syscall.Signal // the signal from outside that the job gave in to
-}
-
-func reportOf(status syscall.WaitStatus, took time.Duration, weHad func(syscall.Signal) bool) Report {
-	r := Report{Report: explain.Judge(nil), ExitCode: status.ExitStatus(), Seconds: took.Round(time.Millisecond).Seconds()}
-	if status.Signaled() {
-		r.signal = status.Signal()
-		r.ExitCode, r.Signal = 128+int(r.signal), cmp.Or(unix.SignalName(r.signal), r.signal.String())
-	}
-	for _, sig := range ordersToEnd() {
-		if weHad(sig) && r.endedBy(sig) {
-			r.order = sig
-		}
-	}
-	r.Interrupted = r.order == syscall.SIGINT || r.signal == syscall.SIGPIPE
-	return r
-}
-
-// endedBy reports whether a signal ended the job, or the program that a shell ran for it.
-func (r Report) endedBy(sig syscall.Signal) bool { return r.ExitCode == 128+int(sig) }
-
-// Ending says how the job ended, as "the job exited with code 3".
-func (r Report) Ending() string {
-	if r.signal != 0 {
-		return "the job was ended by " + r.Signal
-	}
-	return fmt.Sprintf("the job exited with code %d", r.ExitCode)
-}
-
-// RaiseSignal ends this process by the signal that ended the job, if one did: a shell
-// leaves a loop on Ctrl-C only then. It also returns in a container's first process.
-func (r Report) RaiseSignal() {
-	if r.signal != 0 {
-		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // our core would overwrite the job's
-		raise(r.signal)
-	}
-}
-
 // explain finds the cause of a failure.
-func (r *Report) explain(logs *jobLogs, host []health.Result) {
+func (r *End) explain(logs *jobLogs, host []health.Result) {
 	// With the exit in it, an error at the end of the log is not taken for one that the job survived.
 	exit := fmt.Sprintf("EXIT_CODE=%d", r.ExitCode)
 	fmt.Fprintf(logs.stderr, "\n%s\n", exit)
@@ -86,6 +34,9 @@ func (r *Report) explain(logs *jobLogs, host []health.Result) {
 		} else if r.endedBy(syscall.SIGKILL) {
 			r.Cause.Fix = "look for what killed it: a memory limit, a scheduler's time limit or a person"
 		}
+	}
+	if r.Preempted {
+		r.Cause = &explain.Finding{Code: "vm-preempted", Owner: triage.Platform, Action: triage.Retry, Summary: "the platform takes the host"}
 	}
 	if i := slices.IndexFunc(host, func(res health.Result) bool { return outranks(res.Owner, r.Cause.Owner) }); i >= 0 {
 		if r.Cause.File != "" {

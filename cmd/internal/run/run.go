@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tpuprobe/tpuprobe/cmd/internal/explain"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/gate"
 	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/health/catalog"
@@ -17,9 +18,10 @@ import (
 // Users report up to 30 s after a kill.
 const handover = time.Minute
 
-// A Launch is one job's way onto the chips. Call Admit, and then Run or Release.
+// A Launch is one job's way onto the chips. Call Locate and Admit, and then Run and Leave, or Release.
 type Launch struct {
-	Gate gate.Gate
+	Gate    gate.Gate
+	Console Console
 	// Patient waits for the turn however long that takes, and not just for the gate's Wait.
 	Patient bool
 	// Queued, if set, is told of each run that is waited for.
@@ -28,19 +30,34 @@ type Launch struct {
 	// Troubled is told what is wrong with the running job, which is looked at every Interval, if that is set.
 	Troubled func(health.Result)
 	Interval time.Duration
+	// RetryCode, if set, is our exit code when the job may do well elsewhere, or later.
+	RetryCode int
+	// PeerWait is how long a job that only lost a peer holds that code back.
+	PeerWait time.Duration
 
+	chips    []snapshot.Chip
 	reserved reservation
 	admitted gate.Verdict
 }
 
+// Locate finds the job's chips, and this host's place in the job.
+func (l *Launch) Locate(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, l.Gate.Timeout)
+	defer cancel()
+	sources := []snapshot.Source{snapshot.SourceBus, snapshot.SourceEnv, snapshot.SourceNodes, snapshot.SourceMetadata}
+	s, err := probe.Run(ctx, snapshot.Request{Sources: sources}, l.Gate.Options)
+	if err != nil {
+		return err
+	}
+	l.chips, _ = s.JobChips() // a list that makes no sense narrows nothing, and is the gate's to report
+	l.Console.Worker = workerOf(s)
+	return nil
+}
+
 // Admit reserves the job's chips, and then checks the host. If the turn does not
 // come, it returns the run that is in the way and no verdict.
-func (l *Launch) Admit(ctx context.Context) (gate.Verdict, *Rival, error) {
+func (l *Launch) Admit(ctx context.Context) (_ gate.Verdict, rival *Rival, err error) {
 	g, began := l.Gate, time.Now()
-	chips, err := l.jobChips(ctx)
-	if err != nil {
-		return gate.Verdict{}, nil, err
-	}
 	turn := ctx
 	if !l.Patient {
 		var cancel context.CancelFunc
@@ -48,8 +65,7 @@ func (l *Launch) Admit(ctx context.Context) (gate.Verdict, *Rival, error) {
 		defer cancel()
 	}
 	var queued, hopeless bool
-	var rival *Rival
-	l.reserved, rival, err = reserve(turn, g.Options.Root, chips, func(r Rival) bool {
+	l.reserved, rival, err = reserve(turn, g.Options.Root, l.chips, func(r Rival) bool {
 		if !queued {
 			l.admitted, hopeless = g.Hopeless(ctx)
 		}
@@ -79,24 +95,13 @@ func (l *Launch) Release() {
 	l.reserved = nil
 }
 
-func (l *Launch) jobChips(ctx context.Context) ([]snapshot.Chip, error) {
-	ctx, cancel := context.WithTimeout(ctx, l.Gate.Timeout)
-	defer cancel()
-	s, err := probe.Run(ctx, snapshot.Request{Sources: []snapshot.Source{snapshot.SourceBus, snapshot.SourceEnv, snapshot.SourceNodes}}, l.Gate.Options)
-	if err != nil {
-		return nil, err
-	}
-	chips, _ := s.JobChips() // a list that makes no sense narrows nothing, and is the gate's to report
-	return chips, nil
-}
-
 // Run runs the program at path to its end, and explains a failure. The error is that
 // of a job that did not start. Run changes how this process takes signals, for good.
-func (l *Launch) Run(ctx context.Context, path string, args []string) (Report, error) {
+func (l *Launch) Run(ctx context.Context, path string, args []string) (End, error) {
 	evidence := watchLogs(l.Gate.Options.Root, l.logDir(), l.Messages)
-	j, err := startJob(path, args, evidence.stderr)
+	j, err := startJob(path, args, &l.Console, evidence.listen)
 	if err != nil {
-		return Report{}, err
+		return End{}, err
 	}
 	running, ended := context.WithCancel(ctx)
 	if l.Interval > 0 {
@@ -104,18 +109,26 @@ func (l *Launch) Run(ctx context.Context, path string, args []string) (Report, e
 	}
 	status := j.wait()
 	ended()
-	r := reportOf(status, time.Since(j.began), j.signals.had)
-	j.signals.endLikeJob(r)
-	if r.ExitCode == 0 || r.Interrupted {
-		l.Release() // our reader may be slow
-		j.finish()
-		return r, nil
-	}
-	// The host is looked at while it is still ours, or the next job's troubles would show.
+	e := endOf(status, time.Since(j.began), j.signals.lastHad)
+	unexplained := e
+	j.signals.exitOnOrder(func() int {
+		unexplained.Preempted = l.preempted(ctx, true)
+		return l.leaveNow(unexplained)
+	})
+	e.Preempted = !e.Interrupted && l.preempted(ctx, e.order != 0)
+
+	// After a failure the host is looked at while it is still ours, or the next job's troubles would show.
 	defer l.Release()
+	if e.wentWell() {
+		l.Release() // our reader may be slow
+	}
 	j.finish()
-	r.explain(evidence, l.newFaults(ctx))
-	return r, nil
+	e.lostStdout, e.Report = j.output.lostStdout(), explain.Judge(nil)
+	if !e.wentWell() {
+		e.explain(evidence, l.newFaults(ctx))
+	}
+	e.Retry = l.RetryCode != 0 && e.worthRetrying()
+	return e, nil
 }
 
 func (l *Launch) logDir() string {

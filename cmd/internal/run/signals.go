@@ -5,8 +5,8 @@ import (
 	"os/signal"
 	"runtime"
 	"slices"
-	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -37,13 +37,14 @@ type relay struct {
 	witness *witness
 	caught  chan os.Signal
 	stopped chan bool // takes whether the job is stopped, on each change
-	// got has bit N set once we have had signal N.
-	got atomic.Uint64
+	done    chan struct{}
+	// got has when we last had each signal. It is for others to read after stop.
+	got [rollCall]time.Time
 }
 
 func startRelay(job []string) (*relay, error) {
 	w, err := startWitness(job)
-	return &relay{witness: w, caught: make(chan os.Signal, signalRoom), stopped: make(chan bool)}, err
+	return &relay{witness: w, caught: make(chan os.Signal, signalRoom), stopped: make(chan bool), done: make(chan struct{})}, err
 }
 
 // catch keeps the signals that come until the job has started.
@@ -56,6 +57,7 @@ func (r *relay) start(pid int, resize func() bool) {
 	signal.Notify(r.caught, syscall.SIGTSTP, syscall.SIGCONT)
 	job, _ := os.FindProcess(pid) // it never fails, and nobody has reaped the job yet
 	go func() {
+		defer close(r.done)
 		var jobStopped, toldToStop, open bool
 		for {
 			select {
@@ -65,7 +67,7 @@ func (r *relay) start(pid int, resize func() bool) {
 				}
 			case caught := <-r.caught:
 				sig := caught.(syscall.Signal)
-				r.got.Or(1 << sig)
+				r.got[sig] = time.Now()
 				if sig == syscall.SIGTSTP || sig == syscall.SIGCONT {
 					toldToStop = sig == syscall.SIGTSTP
 				}
@@ -87,23 +89,22 @@ func (r *relay) start(pid int, resize func() bool) {
 
 // stop ends the relaying, and drops what was meant for the job.
 func (r *relay) stop() {
-	r.stopped <- false // which waits for a signal that is under way
 	close(r.stopped)
+	<-r.done // which waits for a signal that is under way
 	for len(r.caught) > 0 {
-		r.got.Or(1 << (<-r.caught).(syscall.Signal))
+		r.got[(<-r.caught).(syscall.Signal)] = time.Now()
 	}
 }
 
-// had reports whether we were sent a signal while the job ran.
-func (r *relay) had(sig syscall.Signal) bool { return r.got.Load()&(1<<sig) != 0 }
+// lastHad returns when we were last sent a signal while the job ran.
+func (r *relay) lastHad(sig syscall.Signal) time.Time { return r.got[sig] }
 
-// endLikeJob has a further order to end cut short whatever we still do.
-func (r *relay) endLikeJob(report Report) {
+// exitOnOrder has a further order to end cut short whatever we still do.
+func (r *relay) exitOnOrder(code func() int) {
 	go func() {
 		for sig := range r.caught {
 			if slices.Contains(ordersToEnd(), sig.(syscall.Signal)) {
-				report.RaiseSignal()
-				os.Exit(report.ExitCode)
+				os.Exit(code())
 			}
 		}
 	}()

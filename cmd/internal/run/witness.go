@@ -3,16 +3,19 @@ package run
 import (
 	"io"
 	"os"
+	"os/exec"
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/tpuprobe/tpuprobe/probe/child"
 )
 
 // A witness is the helper in our process group. A signal that it gets too was sent to all
 // of us, as by a terminal, "kill %1" or systemd, and so has reached the job already.
 // Nothing in a signal itself tells that.
 type witness struct {
-	helper
+	*child.Child
 	reports chan sighting
 	seen    []sighting
 }
@@ -27,15 +30,15 @@ const rollCall = syscall.Signal(64)
 
 // startWitness gives it the job's arguments, so that a "pkill -f" that finds us by them finds it too.
 func startWitness(job []string) (*witness, error) {
-	h, err := startHelper(append([]string{witnessName}, job...), nil)
+	h, err := startHelper(&exec.Cmd{Args: append([]string{witnessName}, job...)})
 	if err != nil {
 		return nil, err
 	}
-	w := &witness{helper: h, reports: make(chan sighting, signalRoom)}
+	w := &witness{Child: h, reports: make(chan sighting, signalRoom)}
 	go func() {
 		defer close(w.reports)
 		for number := make([]byte, 1); ; {
-			if _, err := h.answers.Read(number); err != nil {
+			if _, err := h.Answers.Read(number); err != nil {
 				return
 			}
 			w.reports <- sighting{syscall.Signal(number[0]), time.Now()}
@@ -52,7 +55,7 @@ func (w *witness) saw(sig syscall.Signal) bool {
 	)
 	now := time.Now()
 	time.Sleep(spread)
-	_ = w.cmd.Process.Signal(rollCall) // the reports of a dead witness have ended
+	_ = w.Process.Signal(rollCall) // the reports of a dead witness have ended
 	for timeout, answered := time.After(patience), false; !answered; {
 		select {
 		case s, open := <-w.reports:

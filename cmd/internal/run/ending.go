@@ -1,0 +1,128 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tpuprobe/tpuprobe/cmd/internal/gate"
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
+	"github.com/tpuprobe/tpuprobe/health/triage"
+	"github.com/tpuprobe/tpuprobe/probe"
+	"github.com/tpuprobe/tpuprobe/probe/snapshot"
+)
+
+// hungCode is our exit code after a hang, as it is timeout(1)'s.
+const hungCode = 124
+
+// An End is how a job ended, with what decides how we do.
+type End struct {
+	reports.Run
+
+	signal     syscall.Signal // that ended the job
+	order      syscall.Signal // the signal from outside that told it to end
+	idle       time.Duration  // for how long it had hung, if we ended it for that
+	crashed    bool           // we ended it, as it had crashed and only waited for its peers
+	lostStdout bool
+	repeats    bool // it has failed in this way too often for another try
+}
+
+func endOf(status syscall.WaitStatus, took time.Duration, lastHad func(syscall.Signal) time.Time) End {
+	// The longest that a job is taken to need for its last save. One that runs on has shrugged the order off.
+	const obeysWithin = 15 * time.Minute
+	e := End{Run: reports.Run{ExitCode: status.ExitStatus(), Seconds: took.Round(time.Millisecond).Seconds()}}
+	if status.Signaled() {
+		e.signal = status.Signal()
+		e.ExitCode, e.Signal = 128+int(e.signal), cmp.Or(unix.SignalName(e.signal), e.signal.String())
+	}
+	for _, sig := range ordersToEnd() {
+		had := lastHad(sig)
+		gaveIn := !had.IsZero() && e.endedBy(sig)
+		savedAndLeft := sig == syscall.SIGTERM && e.order == 0 && time.Since(had) < obeysWithin
+		if gaveIn || savedAndLeft {
+			e.order = sig
+		}
+	}
+	e.Interrupted = e.order == syscall.SIGINT || e.signal == syscall.SIGPIPE
+	return e
+}
+
+// endedBy reports whether a signal ended the job, or the program that a shell ran for it.
+func (e End) endedBy(sig syscall.Signal) bool { return e.ExitCode == 128+int(sig) }
+
+// wentWell reports whether there is nothing to explain.
+func (e End) wentWell() bool { return e.Interrupted || e.ExitCode == 0 && !e.Preempted && e.idle == 0 }
+
+// worthRetrying reports whether the job may do well elsewhere, or later.
+func (e End) worthRetrying() bool {
+	switch {
+	case e.wentWell() || e.repeats:
+		return false
+	case e.Preempted || e.idle > 0:
+		return true
+	case e.order != 0:
+		return false // a cancel is SIGTERM too
+	}
+	return e.Cause != nil && gate.WorthRetrying(e.Cause.Owner)
+}
+
+// isVictim reports whether the job only lost a peer, whose own end tells more.
+func (e End) isVictim() bool {
+	return e.Cause != nil && e.Cause.Owner == triage.Peer && !e.Preempted && e.idle == 0 && e.order == 0
+}
+
+// status returns our exit code, and the signal to end by in its place, if any.
+func (e End) status(retryCode int) (int, syscall.Signal) {
+	switch {
+	case retryCode != 0 && e.worthRetrying():
+		return retryCode, 0
+	case e.idle > 0:
+		return hungCode, 0
+	case e.crashed && e.endedBy(syscall.SIGKILL):
+		return 1, 0 // which Python was going to give
+	case e.repeats && e.ExitCode == retryCode, e.lostStdout && e.ExitCode == 0:
+		return 1, 0
+	}
+	return e.ExitCode, e.signal
+}
+
+// Leave returns our exit code, after a victim's wait. If the job's signal is to end us too, it raises
+// that first: a shell leaves a loop on Ctrl-C only then. It still returns in a container's first process.
+func (l *Launch) Leave(e End) int {
+	if l.RetryCode != 0 && l.PeerWait > 0 && e.isVictim() {
+		l.Console.Sayf("waiting %v, so that the launcher first hears from the worker that failed", l.PeerWait)
+		time.Sleep(l.PeerWait) // an order to end cuts it short
+	}
+	return l.leaveNow(e)
+}
+
+func (l *Launch) leaveNow(e End) int {
+	code, signal := e.status(l.RetryCode)
+	if signal != 0 {
+		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // our core would overwrite the job's
+		raise(signal)
+	}
+	return code
+}
+
+// preempted reports whether the metadata server, if it may be asked, says that the platform takes the host.
+// Maintenance is announced well ahead, so it counts only once the job has been told to end.
+func (l *Launch) preempted(ctx context.Context, toldToEnd bool) bool {
+	if !l.Gate.Options.Metadata {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 4*time.Second) // of the 30 s that a Spot VM has left
+	defer cancel()
+	s, err := probe.Run(ctx, snapshot.Request{Sources: []snapshot.Source{snapshot.SourceMetadata}}, l.Gate.Options)
+	if err != nil {
+		return false // the same options have worked before
+	}
+	metadata, _ := s.Metadata.Get()
+	preempted, _ := metadata.Preempted.Get()
+	event, _ := metadata.Maintenance.Get()
+	return preempted || toldToEnd && (metadata.Ongoing || strings.HasPrefix(event, "TERMINATE"))
+}
