@@ -1,7 +1,6 @@
 package python
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -37,11 +36,13 @@ func (l *launch) followShell(shell string, args []string) error {
 func (l *launch) followScript(text string, params []string) error {
 	shell := *l
 	var job *launch
-	for last := false; text != "" && !last; {
+	for call, err := range plainCommands(text) {
 		var words []string
-		var err error
-		if words, text, err = shell.nextCommand(text, params); err != nil {
-			return err
+		if err == nil {
+			words, err = shell.expand(call, params)
+		}
+		if err != nil {
+			return errShellSyntax
 		}
 		command := shell
 		if words = command.assign(words); len(words) == 0 {
@@ -58,11 +59,11 @@ func (l *launch) followScript(text string, params []string) error {
 		} else if done {
 			continue
 		}
-		if last = words[0] == "exec"; last && len(words) == 1 {
-			last = false // it only redirects
-			continue
-		} else if last {
-			words = words[1:]
+		last := words[0] == "exec"
+		if last {
+			if words = words[1:]; len(words) == 0 {
+				continue // it only redirects
+			}
 		}
 		switch err := command.follow(words); {
 		case errors.Is(err, errNoPython):
@@ -72,6 +73,9 @@ func (l *launch) followScript(text string, params []string) error {
 			return errors.New("its script starts Python in more than one way")
 		default:
 			job = &command
+		}
+		if last {
+			break // what follows need not be shell code at all
 		}
 	}
 	if job == nil {
@@ -91,7 +95,7 @@ func (l *launch) builtin(words []string) (done bool, err error) {
 	name, args := path.Base(words[0]), words[1:]
 	installs := slices.ContainsFunc(args[:min(3, len(args))], func(arg string) bool { return arg == "install" || arg == "sync" })
 	switch {
-	case slices.Contains(strings.Fields("if for while until case function { eval alias pushd deactivate"), name):
+	case slices.Contains(strings.Fields("eval alias pushd deactivate"), name):
 		return false, errShellSyntax
 	case name == "echo", name == "printf", name == "which", name == "set":
 	case name == "export":
@@ -121,95 +125,6 @@ func (l *launch) builtin(words []string) (done bool, err error) {
 		return false, nil
 	}
 	return true, err
-}
-
-// nextCommand returns the expanded words of the first command in text, without
-// its redirections, and the text after it.
-func (l *launch) nextCommand(text string, params []string) (words []string, rest string, err error) {
-	var word strings.Builder
-	var inWord, quoted, redirected bool
-	endWord := func() {
-		if inWord && !redirected {
-			words = append(words, word.String())
-		}
-		redirected, inWord = redirected && !inWord, false
-		word.Reset()
-	}
-	add := func(s string) { word.WriteString(s); inWord = true }
-	for text != "" {
-		c := text[0]
-		text = text[1:]
-		switch {
-		case c == '\\' && text != "":
-			if text[0] != '\n' {
-				add(text[:1])
-			}
-			text = text[1:]
-		case c == '"':
-			quoted = !quoted
-		case c == '$':
-			var values []string
-			if values, text, err = l.expand(text, params); err != nil {
-				return nil, "", err
-			}
-			if !quoted && !strings.Contains(word.String(), "=") {
-				values = strings.Fields(strings.Join(values, " "))
-			}
-			for i, value := range values {
-				if i > 0 {
-					endWord()
-				}
-				add(value)
-			}
-		case c == '`', !quoted && (c == '(' || c == '<' && strings.HasPrefix(text, "<")):
-			return nil, "", errShellSyntax
-		case quoted:
-			add(string([]byte{c}))
-		case c == '\'':
-			var literal string
-			literal, text, _ = strings.Cut(text, "'")
-			add(literal)
-		case c == '#' && !inWord:
-			_, text, _ = strings.Cut(text, "\n")
-			return words, text, nil
-		case c == '~' && (!inWord || strings.HasSuffix(word.String(), "=")):
-			add(l.home())
-		case c == '>', c == '<':
-			inWord = inWord && word.String() != "1" && word.String() != "2"
-			endWord()
-			text, redirected = strings.TrimLeft(text, ">&"), true
-		case c == ' ', c == '\t':
-			endWord()
-		case c == '\n', c == ';', c == '&', c == '|':
-			endWord()
-			return words, text, nil
-		default:
-			add(string([]byte{c}))
-		}
-	}
-	endWord()
-	return words, "", nil
-}
-
-// expand returns the value of the parameter whose name starts text, after a $.
-func (l *launch) expand(text string, params []string) (values []string, rest string, err error) {
-	name := cmp.Or(variableName(text), text[:min(1, len(text))])
-	rest = text[len(name):]
-	if name == "{" {
-		name, rest, _ = strings.Cut(rest, "}")
-	}
-	name, preset, _ := strings.Cut(name, ":-")
-	switch {
-	case name == "@":
-		return params[min(1, len(params)):], rest, nil
-	case name == "" || variableName(name) != name || strings.Contains(preset, "$"):
-		return nil, "", errShellSyntax
-	case name == "PWD":
-		return []string{l.dir}, rest, nil
-	case len(name) == 1 && name[0] <= '9' && int(name[0]-'0') < len(params):
-		return []string{params[name[0]-'0']}, rest, nil
-	}
-	return []string{cmp.Or(l.env.Get(name), preset)}, rest, nil
 }
 
 // variableName returns the letters, digits and underscores that s starts with.

@@ -99,7 +99,7 @@ func (u uvRun) readEnvFiles() {
 	given := u.env
 	for _, file := range files {
 		for _, line := range linesOf(u.h, u.abs(file)) {
-			words, _, _ := u.nextCommand(strings.TrimPrefix(line, "export "), nil) // uv too passes over a bad line
+			words, _ := u.wordsOf(strings.TrimPrefix(line, "export ")) // uv too passes over a bad line
 			u.assign(words)
 		}
 	}
@@ -171,106 +171,4 @@ func (u uvRun) enterWithoutProject(request string) {
 	default:
 		u.doubt = "uv finds no project or environment here, and may take a Python of its own"
 	}
-}
-
-// workspace returns the folder whose environment a project uses: its own, or
-// that of the workspace that it is a member of. Outside a project it returns "".
-func (u uvRun) workspace(start string) string {
-	project := u.above(start, "pyproject.toml")
-	if project == "" || u.isSet("UV_NO_PROJECT", "--no-project") {
-		return ""
-	}
-	own := linesOf(u.h, project+"/pyproject.toml")
-	if slices.Equal(tomlValues(own, "[tool.uv]", "managed"), []string{"false"}) {
-		return ""
-	}
-	outer := u.above(path.Dir(project), "pyproject.toml")
-	if outer == "" || slices.Contains(own, "[tool.uv.workspace]") {
-		return project
-	}
-	lines := linesOf(u.h, outer+"/pyproject.toml")
-	listed := func(key string) bool {
-		return slices.ContainsFunc(tomlValues(lines, "[tool.uv.workspace]", key), func(glob string) bool {
-			matched, _ := path.Match(path.Join(outer, glob), project) // uv refuses a bad pattern
-			return matched
-		})
-	}
-	if listed("members") && !listed("exclude") {
-		return outer
-	}
-	return project
-}
-
-// tomlValues returns a key's word, or its list of words, from a table.
-func tomlValues(lines []string, table, key string) (values []string) {
-	var inTable, inList bool
-	for _, line := range lines {
-		line, _, _ = strings.Cut(line, "#")
-		if !inList {
-			if strings.HasPrefix(line, "[") {
-				inTable = strings.TrimSpace(line) == table
-			}
-			name, value, _ := strings.Cut(line, "=")
-			if !inTable || strings.TrimSpace(name) != key {
-				continue
-			}
-			line, inList = value, strings.Contains(value, "[")
-		}
-		values = append(values, strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune("[]\"', \t", r) })...)
-		inList = inList && !strings.Contains(line, "]")
-	}
-	return values
-}
-
-// outOfSync names a package that matters, which the lock file has and the
-// environment lacks at that version. It returns "" if there is none.
-func (u uvRun) outOfSync(lock, prefix string) string {
-	var have []installed
-	for _, site := range sitesUnder(u.h, prefix, "") {
-		packages, _ := readSite(u.h, site, matters) // an error comes again when the packages are read
-		have = append(have, packages...)
-	}
-	var locked, satisfied []string
-	lines := linesOf(u.h, lock)
-	optional := ownExtras(lines)
-	if hasOption(u.options, "--extra", "--all-extras") {
-		optional = ""
-	}
-	for i, line := range lines {
-		if line != "[[package]]" {
-			continue
-		}
-		entry := lines[i:min(i+3, len(lines))] // uv writes the name and the version first
-		name, version := strings.Join(tomlValues(entry, line, "name"), ""), strings.Join(tomlValues(entry, line, "version"), "")
-		leftOut := strings.Contains(optional, `"`+name+`"`) || isLibtpu(name) && strings.Contains(optional, `"tpu"`)
-		if matters(name) && (!leftOut || slices.ContainsFunc(have, func(p installed) bool { return p.Name == name })) {
-			locked = append(locked, name)
-		}
-		if slices.ContainsFunc(have, func(p installed) bool { return p.Name == name && (p.Version == version || version == "") }) {
-			satisfied = append(satisfied, name)
-		}
-	}
-	// A lock can hold several versions of a package, for several platforms.
-	if i := slices.IndexFunc(locked, func(name string) bool { return !slices.Contains(satisfied, name) }); i >= 0 {
-		return locked[i]
-	}
-	return ""
-}
-
-// ownExtras returns the part of a lock file that lists the project's own extras,
-// which uv installs only on request.
-func ownExtras(lock []string) string {
-	var text strings.Builder
-	var isOwn, inExtras bool
-	for _, line := range lock {
-		switch {
-		case strings.HasPrefix(line, "source = "):
-			isOwn = strings.Contains(line, "{ editable") || strings.Contains(line, "{ virtual")
-		case strings.HasPrefix(line, "["):
-			inExtras = isOwn && line == "[package.optional-dependencies]"
-		case inExtras:
-			text.WriteString(line)
-		}
-	}
-	return text.String()
 }

@@ -103,7 +103,7 @@ func (l *launch) followEnv(args []string) error {
 		case "-C", "--chdir":
 			l.dir = l.abs(o.value)
 		case "-S", "--split-string":
-			words, _, err := l.nextCommand(o.value, nil)
+			words, err := l.wordsOf(o.value)
 			if err != nil {
 				return err
 			}
