@@ -69,6 +69,12 @@ const (
 	WrongBit      LibraryFault = "wrong-bit"       // one device flips one bit of the product
 	WrongHBM      LibraryFault = "wrong-hbm"       // one device flips one bit of the pattern
 	SlowDevice    LibraryFault = "slow-device"     // one device takes 50 ms more for each execution
+	SlowHBM       LibraryFault = "slow-hbm"        // one device's HBM has a fiftieth of its speed
+	WrongWhenHot  LibraryFault = "wrong-when-hot"  // one device gets an element wrong from its 21st timed loop on
+	BadLink       LibraryFault = "bad-link"        // the link from one device's chip to the first chip flips a bit
+	HangLink      LibraryFault = "hang-link"       // what is sent over that link never arrives
+	OneReplica    LibraryFault = "one-replica"     // each device of an exchange gets its own numbers back
+	ProductOnly   LibraryFault = "product-only"    // compiles no program but the plain product
 	HangCompile   LibraryFault = "hang-compile"    // compiling hangs
 	HangExecute   LibraryFault = "hang-execute"    // one device hangs when it executes
 	FailAlloc     LibraryFault = "fail-alloc"      // one device cannot allocate memory
@@ -129,7 +135,8 @@ func (l Library) image() ([]byte, error) {
 		return without("GetLibtpuSdkApi"), nil
 	case "", LibAbort, LibSegfault, LibExit, LibNoisy, LibHang, LibNoTopology, SDKCrash, SDKHang, SDKError,
 		SDKOld, SDKShort, NewerPJRT,
-		WrongBit, WrongHBM, SlowDevice, HangCompile, HangExecute, FailAlloc, FailClient:
+		WrongBit, WrongHBM, SlowDevice, HangCompile, HangExecute, FailAlloc, FailClient,
+		SlowHBM, WrongWhenHot, BadLink, HangLink, OneReplica, ProductOnly:
 		return image, nil
 	}
 	return nil, fmt.Errorf("unknown library fault %q", l.Fault)

@@ -1,32 +1,35 @@
 package libtpu
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/tpuprobe/tpuprobe/libtpu/internal/pjrt"
-	"github.com/tpuprobe/tpuprobe/libtpu/internal/workload"
 )
 
 // A Trial says how to exercise the devices.
 type Trial struct {
-	Env      []string   // KEY=value over the caller's environment; "KEY=" unsets
-	HBMBytes int64      // how much to write to each device and read back; 0 for none
-	Progress func(Step) // if set, called on the caller's goroutine as each step starts
+	Env      []string      // KEY=value over the caller's environment; "KEY=" unsets
+	HBMBytes int64         // how much to write to each device and read back; 0 for none
+	For      time.Duration // how long to repeat the tests, if nothing is wrong; 0 for one round
+	Progress func(Step)    // if set, called on the caller's goroutine as each step starts
 }
 
 // A Step is a part of a trial.
 type Step struct {
 	// Stage is "load" and "client"; "compile", "execute" and "hbm" for each
-	// device; and "close".
+	// device; "link" for each pair of neighbours; "all-reduce"; "speed" for each device;
+	// and "close". Each further program has a "compile" before it.
 	Stage string
 
 	// Device counts from 1 to Devices. Both are 0 in a stage that is for no device.
 	Device, Devices int
+
+	// Round counts from 1, and is 0 before and after the tests.
+	Round int
 }
 
 // A DeviceResult is what one device made of a trial.
@@ -38,18 +41,43 @@ type DeviceResult struct {
 	HBMElapsed time.Duration // the transfers of the pattern, there and back
 	Wrong      string        // the first wrong element or byte: "element [3,17] is 5, want 4"
 	Err        string        // this device alone failed; the others still ran
+	Speeds     Speeds
 }
+
+// Speeds are measured by the wall clock, and zero where they were not. Those of HBM and
+// of transfers are measured only if the trial tests at least 16 MiB.
+type Speeds struct {
+	Compute                   float64 // bfloat16 operations a second
+	HBM, ToDevice, FromDevice float64 // bytes a second
+}
+
+// An ExchangeResult is what came of sending numbers between two neighbours, or among all devices.
+type ExchangeResult struct {
+	AllReduce  bool
+	Between    []int // indexes into the trial's Devices
+	Wrong, Err string
+}
+
+// Untested is a test whose program the library would not compile.
+type Untested struct{ Test, Why string }
 
 // A TrialResult is the outcome of a trial.
 type TrialResult struct {
 	Platform, PlatformVersion string
-	Devices                   []DeviceResult // sorted by LocalID, then ID
+	Devices                   []DeviceResult   // sorted by LocalID, then ID
+	Exchanges                 []ExchangeResult // none if a device failed on its own
+	Untested                  []Untested
+	Rounds                    int // that were begun
 }
 
-type exerciseRequest struct{ HBMBytes int64 }
+type exerciseRequest struct {
+	HBMBytes int64
+	For      time.Duration
+}
 
 // Exercise opens this host's chips as a job does, lock included, and has each
-// device multiply two matrices and hold a pattern in its memory.
+// device multiply two matrices, hold a pattern in its memory and exchange numbers with
+// the others. It then measures each one's speeds.
 //
 // It always works in a child, and returns once the child is reaped, so that
 // the chips and the lock are free; the error says so if the child outlives
@@ -65,11 +93,14 @@ func (l Library) Exercise(ctx context.Context, trial Trial) (TrialResult, error)
 	}
 	asAJob := l.unobtrusive(append([]string{"TPU_LOAD_LIBRARY=", "ALLOW_MULTIPLE_LIBTPU_LOAD="}, trial.Env...)...)
 	t := newTranscript(trial.Progress)
-	err := runInChild(ctx, l.Path, request{Exercise: &exerciseRequest{trial.HBMBytes}}, asAJob, t)
+	err := runInChild(ctx, l.Path, request{Exercise: &exerciseRequest{trial.HBMBytes, trial.For}}, asAJob, t)
+	if f, ok := errors.AsType[*Failure](err); ok && t.position.Between != nil && f.Kind != Mismatch && f.Kind != Unsupported {
+		t.add(event{Exchange: &ExchangeResult{AllReduce: f.Stage == stageAllReduce, Between: t.position.Between, Err: f.Message}})
+	}
 	return t.trial, err
 }
 
-func exercise(path string, hbmBytes int64, report func(event)) error {
+func exercise(path string, request exerciseRequest, report func(event)) error {
 	plugin, err := pjrt.Open(path)
 	if err != nil {
 		return err
@@ -83,63 +114,10 @@ func exercise(path string, hbmBytes int64, report func(event)) error {
 	if err != nil {
 		return err
 	}
-	if err := exerciseDevices(client, hbmBytes, report); err != nil {
+	if err := exerciseDevices(client, request, report); err != nil {
 		_ = client.Close() // the first error is the cause
 		return err
 	}
 	report(at(stageClose))
 	return client.Close()
-}
-
-func exerciseDevices(client pjrt.Client, hbmBytes int64, report func(event)) error {
-	platform, err := client.Platform()
-	if err != nil {
-		return err
-	}
-	report(event{Platform: &platform})
-	devices, err := client.Devices()
-	if err != nil {
-		return err
-	}
-	slices.SortFunc(devices, func(a, b pjrt.Device) int {
-		return cmp.Or(cmp.Compare(a.LocalID, b.LocalID), cmp.Compare(a.ID, b.ID))
-	})
-
-	product := workload.NewProduct()
-	for i, d := range devices {
-		enter := func(stage string, localID int) {
-			report(event{Position: &position{Step{stage, i + 1, len(devices)}, localID}})
-		}
-		enter(stageCompile, noDevice) // the host's work: no chip is to blame for it
-		program, err := client.Compile(d, workload.Program)
-		if err != nil {
-			return err
-		}
-
-		enter(stageExecute, d.LocalID)
-		computed, err := product.Run(client, d, program)
-		program.Free()
-		var held workload.Outcome
-		if err == nil && hbmBytes > 0 {
-			enter(stageHBM, d.LocalID)
-			held, err = workload.Pattern(client, d, hbmBytes)
-		}
-
-		result := DeviceResult{
-			Device:     deviceOf(d.Description),
-			LocalID:    d.LocalID,
-			HBMLimit:   d.MemoryLimit,
-			Elapsed:    computed.Elapsed,
-			HBMElapsed: held.Elapsed,
-			Wrong:      cmp.Or(computed.Wrong, held.Wrong),
-		}
-		if err != nil {
-			if kind := failureOf(err).Kind; kind == Unsupported || kind == Mismatch {
-				return err // the library's shortcoming, not this device's
-			}
-			result.Err = oneLine(err.Error())
-		}
-		report(event{Device: &result})
-	}
-	return nil
 }

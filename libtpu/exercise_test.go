@@ -34,16 +34,20 @@ func TestExercise(t *testing.T) {
 		want := DeviceResult{
 			Device:  Device{ID: i, Kind: "TPU v6 lite", Coords: []int64{0, 0, 0}, CoreOnChip: i},
 			LocalID: i, HBMLimit: 64 << 20, Elapsed: max(d.Elapsed, 1), HBMElapsed: max(d.HBMElapsed, 1),
+			Speeds: Speeds{max(d.Speeds.Compute, 1), max(d.Speeds.HBM, 1), max(d.Speeds.ToDevice, 1), max(d.Speeds.FromDevice, 1)},
 		}
 		if diff := cmp.Diff(want, d); diff != "" {
 			t.Error(diff)
 		}
 	}
 	if diff := cmp.Diff([]Step{
-		{"load", 0, 0}, {"client", 0, 0},
-		{"compile", 1, 2}, {"execute", 1, 2}, {"hbm", 1, 2},
-		{"compile", 2, 2}, {"execute", 2, 2}, {"hbm", 2, 2},
-		{"close", 0, 0},
+		{"load", 0, 0, 0}, {"client", 0, 0, 0},
+		{"compile", 1, 2, 1}, {"execute", 1, 2, 1}, {"hbm", 1, 2, 1},
+		{"compile", 2, 2, 1}, {"execute", 2, 2, 1}, {"hbm", 2, 2, 1},
+		{"compile", 1, 2, 1}, {"all-reduce", 0, 0, 1}, // two devices of one chip have no link
+		{"compile", 1, 2, 1}, {"speed", 1, 2, 1}, {"compile", 1, 2, 1}, {"speed", 1, 2, 1}, {"speed", 1, 2, 1},
+		{"compile", 2, 2, 1}, {"speed", 2, 2, 1}, {"compile", 2, 2, 1}, {"speed", 2, 2, 1}, {"speed", 2, 2, 1},
+		{"close", 0, 0, 0},
 	}, steps); diff != "" {
 		t.Error(diff)
 	}
@@ -93,9 +97,9 @@ func TestExerciseHoldsThePatternAtOnce(t *testing.T) {
 	if err != nil || got.Devices[0].Err != "" {
 		t.Fatalf("all of the HBM: got %+v, %v", got, err)
 	}
-	order := regexp.MustCompile(`FromHost|ToHost|Buffer_Destroy`).FindAllString(strings.Join(r.calls(t, ""), "\n"), -1)
-	if diff := cmp.Diff([]string{"FromHost", "FromHost", "ToHost", "ToHost", "Buffer_Destroy", "Buffer_Destroy"}, order[len(order)-6:]); diff != "" {
-		t.Error(diff)
+	order := regexp.MustCompile(`FromHost|ToHost|Buffer_Destroy|Compile`).FindAllString(strings.Join(r.calls(t, ""), "\n"), -1)
+	if got := strings.Join(order, " "); !strings.Contains(got, "FromHost FromHost ToHost ToHost Buffer_Destroy Buffer_Destroy Compile") {
+		t.Errorf("got %s", got)
 	}
 	got, err = r.isolated().Exercise(t.Context(), Trial{HBMBytes: 17<<20 + 1})
 	if err != nil || got.Devices[0].Err != "cannot write 17825793 bytes: the device has 17825792" {
@@ -178,8 +182,11 @@ func TestExerciseRealPlugin(t *testing.T) {
 		t.Fatalf("got %d devices, %v", len(got.Devices), err)
 	}
 	for _, d := range got.Devices {
-		if d.Wrong != "" || d.Err != "" {
-			t.Errorf("device %d: %s%s", d.ID, d.Wrong, d.Err)
+		if s := d.Speeds; d.Wrong != "" || d.Err != "" || min(s.Compute, s.HBM, s.ToDevice, s.FromDevice) <= 0 {
+			t.Errorf("got %+v", d)
 		}
+	}
+	if want := "[0 1] [1 2] [2 3] all[0 1 2 3]"; exchangesOf(got) != want || got.Untested != nil {
+		t.Errorf("got %s and %v, want %s", exchangesOf(got), got.Untested, want)
 	}
 }

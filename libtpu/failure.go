@@ -35,6 +35,9 @@ const (
 	stageCompile    = "compile"
 	stageExecute    = "execute"
 	stageHBM        = "hbm"
+	stageLink       = "link"
+	stageAllReduce  = "all-reduce"
+	stageSpeed      = "speed"
 	stageClose      = "close"
 )
 
@@ -80,12 +83,13 @@ func failureOf(err error) *Failure {
 
 // timedOut is the failure for a context that ended before the work did.
 func (t *transcript) timedOut(ctx context.Context) *Failure {
-	what := "the library did not answer in time"
-	if errors.Is(ctx.Err(), context.Canceled) {
-		what = "the call was canceled"
+	what, cause := "the call was canceled", ctx.Err()
+	// A caller's watchdog cancels, and gives the deadline as its cause.
+	if errors.Is(cause, context.DeadlineExceeded) || errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
+		what, cause = "the library did not answer in time", context.DeadlineExceeded
 	}
 	f := t.failure(TimedOut, what+t.during())
-	f.cause = ctx.Err()
+	f.cause = cause
 	return f
 }
 

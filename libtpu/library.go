@@ -34,7 +34,7 @@ func (r request) serve(path string, report func(event)) {
 	case r.ReadSDK != nil:
 		err = readSDK(path, r.ReadSDK.Names, report)
 	case r.Exercise != nil:
-		err = exercise(path, r.Exercise.HBMBytes, report)
+		err = exercise(path, *r.Exercise, report)
 	}
 	report(event{End: &ending{Failure: failureOf(err)}})
 }

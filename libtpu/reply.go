@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/tpuprobe/tpuprobe/libtpu/internal/pjrt"
 )
@@ -20,25 +21,28 @@ const noDevice = -1
 // An event is one piece of an answer; a child sends each as a line of JSON.
 // Exactly one field is set.
 type event struct {
-	Position *position      `json:",omitempty"`
-	Plugin   *Plugin        `json:",omitempty"` // replaces the one before
-	Metric   *SDKMetric     `json:",omitempty"`
-	Platform *pjrt.Platform `json:",omitempty"`
-	Device   *DeviceResult  `json:",omitempty"`
-	End      *ending        `json:",omitempty"`
+	Position *position       `json:",omitempty"`
+	Plugin   *Plugin         `json:",omitempty"` // replaces the one before
+	Metric   *SDKMetric      `json:",omitempty"`
+	Platform *pjrt.Platform  `json:",omitempty"`
+	Device   *DeviceResult   `json:",omitempty"` // replaces any with its id
+	Exchange *ExchangeResult `json:",omitempty"` // replaces any of its kind between its devices
+	Untested *Untested       `json:",omitempty"`
+	End      *ending         `json:",omitempty"`
 }
 
 // A position is the work that is about to start, and gets the blame for a crash.
 type position struct {
 	Step
 	LocalID int
+	Between []int `json:",omitempty"` // the devices of an exchange
 }
 
 // An ending makes an answer complete.
 type ending struct{ Failure *Failure }
 
 func at(stage string) event {
-	return event{Position: &position{Step{Stage: stage}, noDevice}}
+	return event{Position: &position{Step: Step{Stage: stage}, LocalID: noDevice}}
 }
 
 // readEvents passes a child's events to yield, up to and including the end.
@@ -67,6 +71,9 @@ func readEvents(r io.Reader, yield func(event)) error {
 		}
 		if err := e.validate(); err != nil {
 			return err
+		}
+		if e.Position != nil && e.Position.Round > 1 { // none is kept, and a burn-in has no end of them
+			limited.N += int64(len(line))
 		}
 		yield(e)
 		if e.End != nil {
@@ -108,7 +115,7 @@ func (t *transcript) add(e event) {
 	case e.End != nil:
 		t.end = e.End
 	case e.Position != nil:
-		t.position = *e.Position
+		t.position, t.trial.Rounds = *e.Position, max(t.trial.Rounds, e.Position.Round)
 		if t.progress != nil {
 			t.progress(e.Position.Step)
 		}
@@ -119,8 +126,23 @@ func (t *transcript) add(e event) {
 	case e.Platform != nil:
 		t.trial.Platform, t.trial.PlatformVersion = e.Platform.Name, e.Platform.Version
 	case e.Device != nil:
-		t.trial.Devices = append(t.trial.Devices, *e.Device)
+		t.trial.Devices = put(t.trial.Devices, *e.Device, func(d DeviceResult) bool { return d.ID == e.Device.ID })
+	case e.Exchange != nil:
+		t.trial.Exchanges = put(t.trial.Exchanges, *e.Exchange, func(x ExchangeResult) bool {
+			return x.AllReduce == e.Exchange.AllReduce && slices.Equal(x.Between, e.Exchange.Between)
+		})
+	case e.Untested != nil:
+		t.trial.Untested = put(t.trial.Untested, *e.Untested, func(u Untested) bool { return u.Test == e.Untested.Test })
 	}
+}
+
+// put adds an item to a list, in place of an earlier form of it.
+func put[T any](list []T, item T, isEarlier func(T) bool) []T {
+	if i := slices.IndexFunc(list, isEarlier); i >= 0 {
+		list[i] = item
+		return list
+	}
+	return append(list, item)
 }
 
 // failure places a failure at the work that was under way.
@@ -155,6 +177,12 @@ func (t *transcript) during() string {
 		return fmt.Sprintf(" while executing on local device %d", t.position.LocalID)
 	case stageHBM:
 		return fmt.Sprintf(" while testing the HBM of local device %d", t.position.LocalID)
+	case stageLink:
+		return " while two devices exchanged data"
+	case stageAllReduce:
+		return " during an all-reduce"
+	case stageSpeed:
+		return fmt.Sprintf(" while timing local device %d", t.position.LocalID)
 	case stageClose:
 		return " while closing the devices"
 	}

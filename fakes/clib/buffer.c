@@ -16,8 +16,8 @@ error new_buffer(struct device *d, int type, size_t size, struct buffer **out) {
 
 error buffer_upload(struct upload_args *a) {
 	ENTER("PJRT_Client_BufferFromHostBuffer", a, out);
-	if ((a->type != BF16 && a->type != U32) || a->stride_count || !a->device)
-		return errorf("the fake takes only dense bf16 and u32 arrays, for a given device");
+	if ((a->type != BF16 && a->type != U32 && a->type != S32) || a->stride_count || !a->device)
+		return errorf("the fake takes only dense bf16, u32 and s32 arrays, for a given device");
 	size_t size = a->type == BF16 ? 2 : 4;
 	for (size_t i = 0; i < a->rank; i++) size *= a->dims[i];
 	error err = new_buffer(a->device, a->type, size, &a->out);

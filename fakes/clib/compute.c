@@ -1,10 +1,8 @@
-// Compiles and runs the one program that the fake knows: a product of two
+// Compiles the few programs that the fake knows, and runs the product of two
 // square bfloat16 matrices.
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "pjrt.h"
 
@@ -31,15 +29,26 @@ static text field(text message, uint64_t number) {
 	return (text){NULL, 0};
 }
 
-static size_t matrix_side(text code) {
-	char *copy = strndup(code.data, code.size);
-	const char *dot = copy ? strstr(copy, "stablehlo.dot_general") : NULL;
-	const char *type = dot ? strstr(dot, "tensor<") : NULL;
-	size_t rows = 0, columns = 0;
-	int end = 0;
-	if (type) sscanf(type, "tensor<%zux%zuxbf16>%n", &rows, &columns, &end);
-	free(copy);
-	return end && rows == columns ? rows : 0;
+// number returns a protobuf message's number; 0 if it is absent.
+static uint64_t number(text message, uint64_t wanted) {
+	while (message.size) {
+		uint64_t tag = take_varint(&message), value = take_varint(&message);
+		if (tag == wanted * 8) return value;
+		if (tag % 8 == 2 && value <= message.size) message = (text){message.data + value, message.size - value};
+	}
+	return 0;
+}
+
+// recognize tells a program by its main operation, and its size by the type that follows that.
+static bool recognize(const char *code, struct executable *e) {
+	bool loops = strstr(code, "stablehlo.while");
+	const char *at, *type = "tensor<";
+	if ((at = strstr(code, "stablehlo.dot_general"))) e->kind = loops ? PRODUCTS : PRODUCT;
+	else if (loops && (at = strstr(code, "stablehlo.iota"))) e->kind = SWEEPS;
+	else if ((at = strstr(code, "stablehlo.collective_permute"))) e->kind = SWAP, type = ": (tensor<";
+	else if ((at = strstr(code, "stablehlo.all_reduce"))) e->kind = ALL_REDUCE, type = ": (tensor<";
+	if (!at || !(at = strstr(at, type)) || sscanf(at + strlen(type), "%zu", &e->size) != 1) return false;
+	return e->kind == ALL_REDUCE || e->count == (e->kind == SWAP ? 2 : 1);
 }
 
 error compile(struct compile_args *a) {
@@ -47,15 +56,31 @@ error compile(struct compile_args *a) {
 	if (fault("hang-compile")) hang();
 	const struct program *p = a->program;
 	if (p->head.size < sizeof *p || p->format.size != 4 || memcmp(p->format.data, "mlir", 4)) return errorf("the program is not MLIR");
-	size_t side = matrix_side(p->code);
-	if (!side) return errorf("the fake compiles only a product of square bf16 matrices");
 
 	// executable_build_options.device_assignment.computation_devices.replica_device_ids
-	text ids = field(field(field(field(a->options, 3), 9), 3), 1);
-	uint64_t id = ids.size ? take_varint(&ids) : UINT64_MAX;
-	if (id >= a->client->count) return errorf("the compile options assign none of this client's devices");
-	a->out = allocate(1, sizeof *a->out);
-	*a->out = (struct executable){&a->client->devices[id], side};
+	text build = field(a->options, 3), ids = field(field(field(build, 9), 3), 1);
+	struct executable *e = allocate(1, sizeof *e + ids.size * sizeof *e->devices);
+	for (size_t i = 0; i < a->client->count; i++)
+		if (a->client->devices[i].faulty) e->faulty = &a->client->devices[i];
+	// The order of the arguments need not be that of the replicas, so here it is the reverse.
+	for (uint64_t id; ids.size && (id = take_varint(&ids)) < a->client->count; e->count++) {
+		memmove(e->devices + 1, e->devices, e->count * sizeof *e->devices);
+		e->devices[0] = &a->client->devices[id];
+	}
+	char *code = strndup(p->code.data, p->code.size);
+	error err = NULL;
+	if (!e->count || e->count != number(build, 4)) err = errorf("the compile options do not assign one of this client's devices to each replica");
+	else if (!code || !recognize(code, e) || (e->kind != PRODUCT && fault("product-only"))) err = errorf("the fake does not know this program");
+	free(code);
+	if (err) free(e);
+	else a->out = e;
+	return err;
+}
+
+error executable_devices(struct executable_devices_args *a) {
+	ENTER("PJRT_LoadedExecutable_AddressableDevices", a, count);
+	a->out = a->executable->devices;
+	a->count = a->executable->count;
 	return NULL;
 }
 
@@ -87,29 +112,37 @@ static void multiply(size_t n, const uint16_t *left, const uint16_t *right, uint
 	free(wide);
 }
 
-error execute(struct execute_args *a) {
-	ENTER("PJRT_LoadedExecutable_Execute", a, device);
-	if (fault("newer-pjrt"))
-		return errorf("Unexpected PJRT_ExecuteOptions size: expected %zu, got %zu.", a->options->size + 40, a->options->size);
-	struct device *d = a->executable->device;
-	size_t n = a->executable->side, size = 2 * n * n;
-	if (!a->options || !a->options->size || a->device_count != 1 || a->input_count != 2 || (a->device && a->device != d))
-		return errorf("the program takes options and two arguments, on the device that it was compiled for");
+static error run_product(struct execute_args *a) {
 	struct buffer **in = a->inputs[0], **out = a->outputs[0];
-	for (int i = 0; i < 2; i++)
-		if (in[i]->device != d || in[i]->type != BF16 || in[i]->size != size) return errorf("argument %d has the wrong device, type or size", i);
-
-	if (d->faulty && fault("hang-execute")) hang();
-	if (d->faulty && fault("slow-device"))
-		for (struct timespec rest = {.tv_nsec = 50000000}; nanosleep(&rest, &rest) < 0 && errno == EINTR;) continue;
-
-	error err = new_buffer(d, BF16, size, out);
+	struct device *d = in[0]->device;
+	size_t n = a->executable->size;
+	error err = new_buffer(d, BF16, 2 * n * n, out);
 	if (err) return err;
 	uint16_t *result = (uint16_t *)out[0]->bytes;
 	multiply(n, (uint16_t *)in[0]->bytes, (uint16_t *)in[1]->bytes, result);
 	if (d->faulty && fault("wrong-bit")) result[(3 * n + 17) % (n * n)] ^= 0x20;
-	if (a->done) a->done[0] = new_event();
 	return NULL;
+}
+
+error execute(struct execute_args *a) {
+	ENTER("PJRT_LoadedExecutable_Execute", a, device);
+	if (fault("newer-pjrt"))
+		return errorf("Unexpected PJRT_ExecuteOptions size: expected %zu, got %zu.", a->options->size + 40, a->options->size);
+	const struct executable *e = a->executable;
+	bool product = e->kind == PRODUCT, exchange = e->kind == SWAP || e->kind == ALL_REDUCE;
+	size_t inputs = product ? 2 : 1, size = product ? 2 * e->size * e->size : exchange ? 4 * e->size : 4;
+	if (!a->options || !a->options->size || a->device_count != e->count || a->input_count != inputs || a->device)
+		return errorf("the program takes options and %zu arguments, on each device that it was compiled for", inputs);
+	for (size_t i = 0; i < e->count; i++) {
+		for (struct buffer **in = a->inputs[i]; in < a->inputs[i] + inputs; in++)
+			if ((*in)->device != e->devices[i] || (*in)->type != (product ? BF16 : S32) || (*in)->size != size)
+				return errorf("an argument has the wrong device, type or size");
+		if (e->devices[i]->faulty && fault("hang-execute")) hang();
+		if (e->devices[i]->faulty && fault("slow-device")) take_seconds(0.05);
+	}
+	error err = product ? run_product(a) : exchange ? run_exchange(a) : run_loop(a);
+	for (size_t i = 0; !err && a->done && i < e->count; i++) a->done[i] = new_event();
+	return err;
 }
 
 error executable_destroy(struct object_args *a) {

@@ -12,7 +12,7 @@ struct head {
 };
 
 enum { STRING = 0, INT = 1, INT_LIST = 2 }; // the types of a value
-enum { BF16 = 13, U32 = 8 };                // the types of an element
+enum { BF16 = 13, U32 = 8, S32 = 4 };         // the types of an element
 
 struct value { AS(PJRT_NamedValue)
 	struct head head;
@@ -28,6 +28,7 @@ struct device {
 	int64_t coords[3], in_use;
 	struct value attributes[2];
 	bool faulty; // the one that a fault of one device hits
+	int loops;   // that it has run
 };
 
 // A system is a topology or a client.
@@ -46,8 +47,10 @@ struct buffer {
 };
 
 struct executable {
-	struct device *device;
-	size_t side;
+	enum { PRODUCT, PRODUCTS, SWEEPS, SWAP, ALL_REDUCE } kind;
+	size_t size; // the side of a matrix, or the length of what is exchanged
+	size_t count;
+	struct device *faulty, *devices[];
 };
 
 // Many functions have the same shape of arguments.
@@ -68,6 +71,12 @@ struct number_args { AS(PJRT_DeviceDescription_Id_Args)
 struct devices_args { AS(PJRT_Client_AddressableDevices_Args)
 	struct head head;
 	struct system *system;
+	struct device **out;
+	size_t count;
+};
+struct executable_devices_args { AS(PJRT_LoadedExecutable_AddressableDevices_Args)
+	struct head head;
+	struct executable *executable;
 	struct device **out;
 	size_t count;
 };
@@ -213,4 +222,10 @@ error buffer_destroy(struct object_args *);
 // compute.c
 error compile(struct compile_args *);
 error execute(struct execute_args *);
+error executable_devices(struct executable_devices_args *);
 error executable_destroy(struct object_args *);
+
+// programs.c
+void take_seconds(double);
+error run_exchange(struct execute_args *);
+error run_loop(struct execute_args *);

@@ -93,6 +93,7 @@ static const struct table {
 		[31] = device_local_id,
 		[34] = device_memory,
 		[50] = executable_destroy,
+		[52] = executable_devices,
 		[55] = execute,
 		[58] = buffer_destroy,
 		[70] = buffer_download,

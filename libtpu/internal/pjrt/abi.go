@@ -23,6 +23,7 @@ const (
 	namedValueKFloat     = 3
 	namedValueKBool      = 4
 
+	bufferTypeS32  = 4
 	bufferTypeU32  = 8
 	bufferTypeBF16 = 13
 
@@ -302,6 +303,18 @@ type loadedExecutableDestroyArgs struct {
 }
 
 func (*loadedExecutableDestroyArgs) slot() slot { return slot{50, "PJRT_LoadedExecutable_Destroy"} }
+
+type loadedExecutableAddressableDevicesArgs struct {
+	_ structs.HostLayout
+	header
+	executable            handle
+	addressableDevices    *handle
+	numAddressableDevices uintptr
+}
+
+func (*loadedExecutableAddressableDevicesArgs) slot() slot {
+	return slot{52, "PJRT_LoadedExecutable_AddressableDevices"}
+}
 
 type executeOptions struct {
 	_ structs.HostLayout

@@ -14,6 +14,9 @@ func BF16() Element { return Element{bufferTypeBF16, 2} }
 // U32 is the unsigned 32-bit integer type.
 func U32() Element { return Element{bufferTypeU32, 4} }
 
+// S32 is the signed 32-bit integer type.
+func S32() Element { return Element{bufferTypeS32, 4} }
+
 // A Buffer is an array in a device's memory. It has one dimension, so its
 // elements come back in the same order whatever layout the device prefers.
 type Buffer struct {
@@ -54,6 +57,13 @@ func (b Buffer) Download(dst []byte) error {
 		return err
 	}
 	return b.plugin.await(args.event)
+}
+
+// FreeAll releases buffers.
+func FreeAll(buffers []Buffer) {
+	for _, b := range buffers {
+		b.Free()
+	}
 }
 
 // Free releases the buffer. If that fails, closing the client releases it.

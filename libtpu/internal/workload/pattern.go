@@ -23,11 +23,7 @@ func Pattern(c pjrt.Client, d pjrt.Device, size int64) (Outcome, error) {
 	wantBuf, gotBuf := make([]byte, length(0)), make([]byte, length(0))
 
 	var held []pjrt.Buffer
-	defer func() {
-		for _, b := range held {
-			b.Free()
-		}
-	}()
+	defer func() { pjrt.FreeAll(held) }()
 	var o Outcome
 	for offset := int64(0); offset < size; offset += chunk {
 		want := fill(wantBuf[:length(offset)], d.ID, offset)
@@ -49,15 +45,20 @@ func Pattern(c pjrt.Client, d pjrt.Device, size int64) (Outcome, error) {
 			return o, fmt.Errorf("read at byte %d: %w", offset, err)
 		}
 		if want := fill(wantBuf[:len(got)], d.ID, offset); !bytes.Equal(got, want) {
-			at := 0
-			for got[at] == want[at] {
-				at++
-			}
+			at := firstDifference(got, want)
 			o.Wrong = fmt.Sprintf("HBM byte %d is %#02x, want %#02x", offset+int64(at), got[at], want[at])
 			break
 		}
 	}
 	return o, nil
+}
+
+// firstDifference takes two slices of one length that are not equal.
+func firstDifference(a, b []byte) (at int) {
+	for a[at] == b[at] {
+		at++
+	}
+	return at
 }
 
 // fill writes the pattern into b. It depends on the device and the offset, so

@@ -1,5 +1,5 @@
 // Package workload gives a device work whose right answer is known: a matrix
-// product, and a pattern to hold in memory.
+// product, a pattern to hold in memory, numbers to exchange, and loops to time.
 package workload
 
 import (
