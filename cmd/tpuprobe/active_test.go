@@ -28,6 +28,13 @@ func activeCases() []hostCase {
 		active(fakes.WrongBit, fails("P", "compute", thirdChip, `element \[3,17\] is`)),
 		active(fakes.WrongHBM, fails("P", "compute", thirdChip, `HBM byte \d+ is`)),
 		active(fakes.SlowDevice, warns("P", "compute", thirdChip+` is slow`)),
+		// On a loaded machine, another chip may be slow too, and lead.
+		active(fakes.SlowHBM, warns("P", "compute", `is slow`, `Google's marks for v6e: compute 850 TFLOP/s`,
+			thirdChip+`\): .*; compute [\d.]+ TFLOP/s, HBM 1?\d(\.\d+)? GB/s, to the chip [\d.]+ GB/s, from the chip [\d.]+ GB/s`)),
+		on("v6e-1", string(fakes.WrongWhenHot), "P", fails("P", "compute", `wrong after repeated products`, `it passed \d+ rounds before`)),
+		active(fakes.BadLink, fails("P", "compute", `^the link between chips 0000:00:04\.0 and `+thirdChip+` gives a wrong number`)),
+		active(fakes.HangLink, fails("P", "compute", `^the link between chips 0000:00:04\.0 and `+thirdChip, timedOut)).waiting(),
+		on("tpu7x-8", string(fakes.BadLink), "P", fails("P", "compute", `between chips 0000:00:\w+ and 0000:00:\w+ gives`)),
 		active(fakes.FailAlloc, fails("P", "compute", thirdChip, `RESOURCE_EXHAUSTED`)),
 		active(fakes.FailClient, fails("P", "compute", `control agent`, `Failed to connect to \[::\]:8353`)),
 		active(fakes.HangCompile, fails("P", "compute", `compil`, timedOut)).without(`chip 0000`).waiting(),
@@ -67,7 +74,8 @@ func TestActiveFindsEveryFault(t *testing.T) {
 	t.Parallel()
 	eachCase(t, activeCases(), func(t *testing.T, c hostCase) {
 		host := start(t, c.accelerator, c.fault)
-		report, code := check(t, host, activeArgs("--timeout", c.timeout())...)
+		more := map[fakes.LibraryFault][]string{fakes.SlowHBM: {"--active-hbm", "16MiB"}, fakes.WrongWhenHot: {"--active-for", "24h"}}
+		report, code := check(t, host, append(activeArgs("--timeout", c.timeout()), more[fakes.LibraryFault(c.fault)]...)...)
 		c.judge(t, host, 'P', report, code)
 		leftFree(t, host)
 	})
@@ -139,6 +147,26 @@ func TestActiveTriesAgainUnderWait(t *testing.T) {
 		t.Errorf("the SDK was read %d times; want only the first try to", len(reads))
 	}
 	leftFree(t, host)
+}
+
+func TestBurnIn(t *testing.T) {
+	t.Parallel()
+	for _, tt := range []struct {
+		accelerator, fault, time, timeout string
+		code                              int
+		want                              string
+	}{
+		{"v6e-1", "", "1s", patientTimeout, 0, `PASS +compute +1 device computed the exact result.*; not tested: cables between hosts`},
+		{"v6e-1", string(fakes.HangExecute), "24h", hangTimeout, 1, `chip 0000:00:04.0 fails: the library did not answer in time`},
+	} {
+		host := start(t, tt.accelerator, strings.Fields(tt.fault)...)
+		r := run(t, host, "check", "--profile", "preflight", "--active-hbm", "0", "--active-for", tt.time, "--timeout", tt.timeout)
+		if r.code != tt.code || !regexp.MustCompile(tt.want).MatchString(strings.Join(strings.Fields(r.stdout), " ")) ||
+			!strings.HasPrefix(r.stderr, "tpuprobe: testing the chips: ") {
+			t.Errorf("%s: got %+v", tt.fault, r)
+		}
+		leftFree(t, host)
+	}
 }
 
 func TestActiveHBM(t *testing.T) {
@@ -274,7 +302,7 @@ func TestActiveShowsProgressOnATerminal(t *testing.T) {
 	host := start(t, "v6e-4")
 	args := append([]string{"check"}, activeArgs()...)
 	w := openWindow(t, command(host, args...))
-	for _, step := range []string{"client", "device 1 of 4: compile", "device 1 of 4: execute", "device 4 of 4: hbm", "close"} {
+	for _, step := range []string{"client", "device 1 of 4: compile", "device 1 of 4: execute", "device 4 of 4: hbm", "link", "all-reduce", "device 4 of 4: speed", "close"} {
 		w.await("\r\x1b[Ktesting the chips: " + step)
 	}
 	if rest := w.await("v6e-4: "); !strings.HasPrefix(rest, "\r\x1b[K") {

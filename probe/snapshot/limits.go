@@ -112,6 +112,7 @@ func (s *Snapshot) checkLists() error {
 		{"requirements", len(s.Software.w.Value.Needs), maxListed},
 		{"imports", len(s.Imports.w.Value), 2 * MaxImports},
 		{"devices", max(len(s.Plugin.w.Value.Devices), len(s.Compute.w.Value.Devices)), maxListed},
+		{"results of the active test", len(s.Compute.w.Value.Exchanges) + len(s.Compute.w.Value.Untested), maxListed},
 		{"kernel events", max(len(s.KernelEvents.w.Value), len(s.KernelLog.w.Value)), maxListed},
 		{"lines of libtpu's logs", logged, maxListed},
 		{"folders", len(s.Folders.w.Value), maxListed},

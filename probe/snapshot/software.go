@@ -3,7 +3,6 @@ package snapshot
 import (
 	"slices"
 	"strings"
-	"time"
 )
 
 // Software is the Python environment that a job would use.
@@ -144,28 +143,6 @@ type Device struct {
 // SDK records that libtpu's monitoring SDK was asked. Its values are in Metrics.
 type SDK struct {
 	Failure *LoadFailure `json:"failure,omitempty"`
-}
-
-// Compute is the result of running a program on every chip.
-type Compute struct {
-	Failure *LoadFailure `json:"failure,omitempty"`
-	// FailedChip is the chip that was at work when the run failed, if any.
-	FailedChip string   `json:"failed_chip,omitempty"`
-	Chips      int      `json:"chips"` // how many were to be opened
-	HBMTested  int64    `json:"hbm_tested"`
-	Devices    []Tested `json:"devices,omitempty"`
-}
-
-// Tested is the result for one device.
-type Tested struct {
-	Device
-	Kind       string        `json:"kind"`
-	Chip       string        `json:"chip,omitempty"` // its PCI address, by position
-	HBM        int64         `json:"hbm,omitempty"`
-	Elapsed    time.Duration `json:"elapsed_ns"`
-	HBMElapsed time.Duration `json:"hbm_elapsed_ns"`
-	Wrong      string        `json:"wrong,omitempty"` // the first wrong element
-	Error      string        `json:"error,omitempty"`
 }
 
 // LibtpuVersion returns the version of the package that owns the library, or

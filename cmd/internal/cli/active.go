@@ -14,12 +14,16 @@ import (
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
-const activeTimeout = 2 * time.Minute
+const (
+	activeTimeout = 2 * time.Minute
+	longestBurnIn = 7 * 24 * time.Hour
+)
 
 // activeFlags ask for the test that opens the chips.
 type activeFlags struct {
-	on  bool
-	hbm uint64
+	on     bool
+	hbm    uint64
+	burnIn time.Duration
 }
 
 func addActiveFlags(fs *pflag.FlagSet, usage string) *activeFlags {
@@ -29,20 +33,36 @@ func addActiveFlags(fs *pflag.FlagSet, usage string) *activeFlags {
 		f.hbm, err = text.ParseSize(s)
 		return err
 	})
+	fs.Func("active-for", "as --active, and repeat the tests for `DURATION` as a burn-in", func(s string) (err error) {
+		if f.burnIn, err = time.ParseDuration(s); err != nil || f.burnIn <= 0 || f.burnIn > longestBurnIn {
+			return errors.New("want a time such as 90s or 2h, of at most a week")
+		}
+		f.on = true
+		return nil
+	})
 	return f
 }
 
-// activeTest returns the test that the flags ask for, or nil. It shows its progress on a terminal.
+// activeTest returns the test that the flags ask for, or nil. It shows its progress on a terminal,
+// and that of a burn-in elsewhere too, as a line now and then.
 func (a *app) activeTest(f *activeFlags) *gate.Active {
 	if !f.on {
 		return nil
 	}
 	test := new(gate.Active)
-	test.HBM = int64(f.hbm)
+	test.HBM, test.For = int64(f.hbm), f.burnIn
 	if render.StyleOf(a.stderr).Terminal {
 		const clearLine = "\r\x1b[K"
 		test.Progress = func(step string) { fmt.Fprint(a.stderr, clearLine+"testing the chips: "+step) }
 		test.Done = func() { fmt.Fprint(a.stderr, clearLine) }
+	} else if f.burnIn > 0 {
+		var next time.Time
+		test.Progress = func(step string) {
+			if now := time.Now(); now.After(next) {
+				next = now.Add(min(max(f.burnIn/10, time.Second), time.Minute))
+				fmt.Fprintln(a.stderr, "tpuprobe: testing the chips: "+step)
+			}
+		}
 	}
 	return test
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
@@ -63,13 +62,7 @@ func (a *app) activeVerdict(s *snapshot.Snapshot) error {
 	if compute.Failure != nil && compute.Failure.Mismatch {
 		return fmt.Errorf("the chips were not tested, for a version mismatch; upgrade tpuprobe: %s", compute.Failure.Message)
 	}
-	problem := ""
-	if i := slices.IndexFunc(compute.Devices, func(d snapshot.Tested) bool { return d.Wrong+d.Error != "" }); i >= 0 {
-		problem = "chip " + compute.Devices[i].Chip + ": " + compute.Devices[i].Wrong + compute.Devices[i].Error
-	}
-	if compute.Failure != nil {
-		problem = compute.Failure.Message
-	}
+	problem := compute.Fault()
 	if problem == "" {
 		return nil
 	}

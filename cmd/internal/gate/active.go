@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/tpuprobe/tpuprobe/probe"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
@@ -34,6 +35,11 @@ func (a Active) Exercise(ctx context.Context, opts probe.Options, s *snapshot.Sn
 	if a.Done != nil {
 		defer a.Done()
 	}
+	if deadline, ok := ctx.Deadline(); ok && a.For > 0 {
+		var stop func()
+		ctx, stop = watchBurnIn(ctx, &a.Active, time.Until(deadline))
+		defer stop()
+	}
 	err := unlessSignalled(ctx, func(ctx context.Context) (err error) {
 		s.Compute, err = probe.Exercise(ctx, opts, a.Active)
 		return err
@@ -45,6 +51,24 @@ func (a Active) Exercise(ctx context.Context, opts probe.Options, s *snapshot.Sn
 		}
 	}
 	return err
+}
+
+// watchBurnIn gives each step the time that the whole test would have had. So a
+// long burn-in is not cut short, and a chip that hangs early is not waited for until its end.
+func watchBurnIn(ctx context.Context, a *probe.Active, limit time.Duration) (context.Context, func()) {
+	ctx, end := context.WithTimeout(context.WithoutCancel(ctx), a.For+2*limit)
+	ctx, cancel := context.WithCancelCause(ctx)
+	watchdog := time.AfterFunc(limit, func() { cancel(context.DeadlineExceeded) })
+	show := a.Progress
+	a.Progress = func(step string) {
+		if watchdog.Reset(limit); show != nil {
+			show(step)
+		}
+	}
+	return ctx, func() {
+		watchdog.Stop()
+		end()
+	}
 }
 
 // exerciseIfFit leaves the chips alone unless the passive rules allow, and then notes why.

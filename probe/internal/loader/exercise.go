@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,8 +18,8 @@ import (
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
-// Exercise has each chip compute, and tests hbm bytes of its memory.
-func (l *Loader) Exercise(ctx context.Context, in *source.Input, hbm int64, progress func(step string)) (snapshot.Compute, error) {
+// Exercise has each chip compute, and tests hbm bytes of its memory and its links, again and again for burnIn.
+func (l *Loader) Exercise(ctx context.Context, in *source.Input, hbm int64, burnIn time.Duration, progress func(step string)) (snapshot.Compute, error) {
 	readings, _ := in.Snapshot.JobChipReadings() // a list that makes no sense narrows nothing
 	chips := readings[0]
 	compute := snapshot.Compute{Chips: len(chips), HBMTested: hbm}
@@ -34,15 +35,9 @@ func (l *Loader) Exercise(ctx context.Context, in *source.Input, hbm int64, prog
 	if err != nil {
 		return compute, err
 	}
-	trial := libtpu.Trial{Env: env, HBMBytes: hbm}
+	trial := libtpu.Trial{Env: env, HBMBytes: hbm, For: burnIn}
 	if progress != nil {
-		trial.Progress = func(s libtpu.Step) {
-			if s.Devices == 0 {
-				progress(s.Stage)
-			} else {
-				progress(fmt.Sprintf("device %d of %d: %s", s.Device, s.Devices, s.Stage))
-			}
-		}
+		trial.Progress = wordedSteps(burnIn, progress)
 	}
 	result, trialErr := lib.Exercise(ctx, trial)
 	if lock, _ := in.Snapshot.Lock.Get(); !lock.Exists {
@@ -61,13 +56,52 @@ func (l *Loader) Exercise(ctx context.Context, in *source.Input, hbm int64, prog
 		compute.Devices = append(compute.Devices, snapshot.Tested{
 			Device: convertDevice(d.Device), Kind: facts.Sanitize(d.Kind), Chip: chipOf(i), HBM: d.HBMLimit,
 			Elapsed: d.Elapsed, HBMElapsed: d.HBMElapsed, Wrong: facts.Sanitize(d.Wrong), Error: facts.Sanitize(d.Err),
+			Speeds: snapshot.Speeds{
+				Compute: d.Speeds.Compute / 1e12, HBM: d.Speeds.HBM / 1e9,
+				ToDevice: d.Speeds.ToDevice / 1e9, FromDevice: d.Speeds.FromDevice / 1e9,
+			},
 		})
 	}
+	for _, x := range result.Exchanges {
+		exchange := snapshot.Exchange{AllReduce: x.AllReduce, Wrong: facts.Sanitize(x.Wrong), Error: facts.Sanitize(x.Err)}
+		for _, device := range x.Between {
+			if chip := chipOf(device); chip != "" && !x.AllReduce {
+				exchange.Chips = append(exchange.Chips, chip)
+			}
+		}
+		compute.Exchanges = append(compute.Exchanges, exchange)
+	}
+	for _, u := range result.Untested {
+		compute.Untested = append(compute.Untested, snapshot.Untested{Test: facts.Sanitize(u.Test), Why: facts.Sanitize(u.Why)})
+	}
+	compute.Rounds = result.Rounds
 	if f := (*libtpu.Failure)(nil); errors.As(trialErr, &f) && f.LocalID >= 0 && f.Kind != libtpu.Mismatch {
-		compute.FailedChip = chipOf(len(result.Devices))
+		at := slices.IndexFunc(result.Devices, func(d libtpu.DeviceResult) bool { return d.LocalID == f.LocalID })
+		if at < 0 { // it had not got through its first test
+			at = len(result.Devices)
+		}
+		compute.FailedChip = chipOf(at)
 	}
 	compute.Failure, err = classifyLoadError(in, trialErr)
 	return compute, err
+}
+
+// wordedSteps passes on each step in words. A burn-in's time counts from its first round.
+func wordedSteps(burnIn time.Duration, progress func(string)) func(libtpu.Step) {
+	var end time.Time
+	return func(s libtpu.Step) {
+		words := s.Stage
+		if s.Devices > 0 {
+			words = fmt.Sprintf("device %d of %d: %s", s.Device, s.Devices, words)
+		}
+		if burnIn > 0 && s.Round > 0 {
+			if end.IsZero() {
+				end = time.Now().Add(burnIn)
+			}
+			words = fmt.Sprintf("round %d, %v left: %s", s.Round, max(time.Until(end), 0).Round(time.Second), words)
+		}
+		progress(words)
+	}
 }
 
 func refuse(why string) error {
