@@ -1,6 +1,7 @@
 package stacks
 
 import (
+	"encoding/binary"
 	"fmt"
 	"io"
 	"maps"
@@ -123,11 +124,31 @@ func (t *target) readThread(id int) snapshot.Thread {
 		thread.Accepts = thread.Call == "accept" && t.listens(strings.Trim(thread.Path, "socket:[]"))
 	case about == pathAt && t.reachable:
 		thread.Path = readPath(remote(pid), second)
+	case thread.Call == "futex" && t.reachable && isSemaphore(remote(pid), first, second):
+		thread.Call = "sem_wait"
 	case thread.Call == "epoll_wait":
 		thread.Accepts = t.listens(polledInodes(h, hostfs.ProcDir(pid)+"/fdinfo/"+fd)...)
 	}
 	thread.Path = strings.ToValidUTF8(thread.Path, "\ufffd")
 	return thread
+}
+
+// isSemaphore tells the wait for a lock of Python's, which is a POSIX semaphore,
+// from those of native code. glibc keeps a semaphore's value, the number of its
+// waiters and a flag for sharing side by side, and waits on the first while it is 0.
+func isSemaphore(mem io.ReaderAt, address, operation uint64) bool {
+	const (
+		command    = 0x7f
+		waitBitset = 9
+		private    = 0x80
+	)
+	var data [12]byte
+	if operation&command != waitBitset || address%8 != 0 {
+		return false
+	}
+	_, err := mem.ReadAt(data[:], int64(address))
+	value, waiters, shared := binary.LittleEndian.Uint32(data[:]), binary.LittleEndian.Uint32(data[4:]), binary.LittleEndian.Uint32(data[8:])
+	return err == nil && value == 0 && waiters > 0 && waiters <= maxThreads && uint64(shared) == operation&private^private
 }
 
 func readPath(mem io.ReaderAt, address uint64) string {

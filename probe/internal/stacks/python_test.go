@@ -76,7 +76,7 @@ func atRest(t testing.TB, pid int) snapshot.ProcessStacks {
 		}
 		return p.Unread != snapshot.Gap{} || !slices.ContainsFunc(p.Threads, func(th snapshot.Thread) bool {
 			parked := len(th.Frames) > 0 && th.Frames[0].Function == "park"
-			return th.GIL || th.State != snapshot.ThreadWaiting || parked != (th.Call == "futex")
+			return th.GIL || th.State != snapshot.ThreadWaiting || parked != (th.Call == "sem_wait")
 		})
 	})
 	p := all[len(all)-1]
@@ -139,9 +139,9 @@ func checkStill(t *testing.T, p snapshot.ProcessStacks, folder string) {
 		got = append(got, strings.Join(strings.Fields(fmt.Sprint(th.Name, ": ", th.Call, " ", file, " ", th.Accepts)), " "))
 	}
 	want := []string{
-		"MainThread: read pipe false", "generator: futex false", "asyncio: futex false", "deep: futex false",
-		"nämé 名 🧵: futex false", "constructor: futex false", "server: accept socket true", "async server: epoll_wait true",
-		"async client: epoll_wait false", "reader: read /shard false", "opener: open /unopened false", "subclass: futex false",
+		"MainThread: read pipe false", "generator: sem_wait false", "asyncio: sem_wait false", "deep: sem_wait false",
+		"nämé 名 🧵: sem_wait false", "constructor: sem_wait false", "server: accept socket true", "async server: epoll_wait true",
+		"async client: epoll_wait false", "reader: read /shard false", "opener: open /unopened false", "subclass: sem_wait false",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -201,7 +201,7 @@ print(flush=True); os.read(0, 1)`
 		own := func(command ...string) (all []string) {
 			p := readUntil(t, start(t, append(command, "-S", "-c", program)...).Process.Pid, func(all []snapshot.ProcessStacks) bool {
 				threads := all[0].Threads
-				return len(threads) == 2 && threads[0].Call == "read" && threads[1].Call == "futex" && !threads[1].GIL
+				return len(threads) == 2 && threads[0].Call == "read" && threads[1].Call == "sem_wait" && !threads[1].GIL
 			})[0]
 			for _, th := range p.Threads {
 				all = append(all, fmt.Sprint(th.Name, th.Main, slices.DeleteFunc(th.Frames, func(f snapshot.Frame) bool { return !f.Own() })))
