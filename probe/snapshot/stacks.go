@@ -99,8 +99,25 @@ func (f Frame) Package() string {
 	if inLib || strings.HasPrefix(f.File, "<frozen ") {
 		return "python"
 	}
+	// py-spy prints a path from its package on, and JAX may run from a checkout.
+	switch first, _, _ := strings.Cut(strings.TrimSuffix(f.File, ".py"), "/"); {
+	case strings.Contains(f.File, "jax/_src/"):
+		return "jax"
+	case first != "" && strings.Contains(waitingModules, " "+first+" "):
+		return "python"
+	case first != "" && strings.Contains(f.File, "/") && strings.Contains(commonPackages, " "+first+" "):
+		return first
+	}
 	return ""
 }
+
+// The modules of the standard library, and the packages, that the stacks of a training job mostly end in.
+const (
+	waitingModules = " asyncio concurrent contextlib functools gzip http importlib logging multiprocessing pathlib " +
+		"queue runpy selectors shutil socket socketserver ssl subprocess threading urllib "
+	commonPackages = " absl datasets etils flax fsspec gcsfs grain grpc jax jaxlib numpy optax orbax ray requests " +
+		"tensorflow tensorstore torch torch_xla tqdm urllib3 wandb "
+)
 
 // Own reports whether the frame is in the user's own code.
 func (f Frame) Own() bool { return f.Package() == "" }
