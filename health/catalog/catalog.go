@@ -83,6 +83,18 @@ func (c Catalog) builtIn() iter.Seq[*Entry] {
 	}
 }
 
+// All yields every entry, the site's first. The caller must not change them.
+func (c Catalog) All() iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		for i := range c.site {
+			if !yield(&c.site[i]) {
+				return
+			}
+		}
+		c.builtIn()(yield)
+	}
+}
+
 // Entries returns every entry, the site's first. The caller must not change their lists.
 func (c Catalog) Entries() []Entry {
 	all := slices.Clone(c.site)

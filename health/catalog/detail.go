@@ -79,6 +79,14 @@ func (e Entry) Summary(text string) string {
 	return e.Meaning + " (" + strings.Join(parts, ", ") + ")"
 }
 
+// FixFor returns the advice that fits a message.
+func (e Entry) FixFor(text string) string {
+	if strings.Contains(text, e.FixNeeds) {
+		return e.Fix
+	}
+	return e.FixWithout
+}
+
 // compiled holds the patterns that a hit has needed, by their text.
 var compiled sync.Map
 

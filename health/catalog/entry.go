@@ -27,6 +27,16 @@ const (
 // Roles lists every role.
 func Roles() []Role { return []Role{Cause, Follows, Wraps, Harmless, Progress} }
 
+// The codes that the judge of logs treats in a way of their own.
+const (
+	Started        = "job-starts"
+	Finished       = "finished"
+	Stall          = "libtpu-stall"
+	JobException   = "job-exception"
+	LibraryRefused = "library-refused"
+	LibraryBroke   = "library-broke"
+)
+
 // An Entry is one message, or several that mean the same.
 type Entry struct {
 	Code string
@@ -54,6 +64,8 @@ type Entry struct {
 	// Survivable marks a message that jobs also log when they go on or end well, so
 	// that a rule, which sees only the line, must not warn of it.
 	Survivable bool
+	// Stops marks a request to end, and not a failure of the job's.
+	Stops bool
 	// Traced marks a harmless message that is logged with the traceback of a caught exception.
 	Traced bool
 
@@ -61,9 +73,11 @@ type Entry struct {
 	Action  triage.Action // likewise
 	Meaning string
 	Fix     string
-	Command string // one that can be pasted whole, if there is one
-	Rule    string // the rule that looks for the cause before a launch, if any
-	Source  string // where the message is attested
+	// FixNeeds is the text that Fix sends the reader to, and FixWithout the advice for a message that lacks it.
+	FixNeeds, FixWithout string
+	Command              string // one that can be pasted whole, if there is one
+	Rule                 string // the rule that looks for the cause before a launch, if any
+	Source               string // where the message is attested
 }
 
 // Validate reports what is wrong with an entry, if anything.
@@ -87,7 +101,7 @@ func (e Entry) flaw() error {
 		return fmt.Errorf("owner %q is not one of %v", e.Owner, triage.Owners())
 	case e.Action != "" && !slices.Contains(triage.Actions(), e.Action):
 		return fmt.Errorf("action %q is not one of %v", e.Action, triage.Actions())
-	case len(e.Phrases) == 0:
+	case len(e.Phrases) == 0 && !e.LastResort:
 		return errors.New("it has no phrase to look for")
 	case e.Meaning == "":
 		return errors.New("it has no meaning")

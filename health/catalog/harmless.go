@@ -5,6 +5,20 @@ import "github.com/tpuprobe/tpuprobe/health/triage"
 // harmless has the messages that look like failures, and that healthy jobs log.
 var harmless = []Entry{
 	{
+		// Only what a launcher or a logger writes is here, as printed lines can come after a traceback.
+		Code: Started, Role: Harmless,
+		Phrases: []string{
+			"Connecting to JAX distributed service on",
+			"Using ssh batch size of",
+			"SSH: Attempting to connect to worker 0.",
+			"XPK Start: ",
+			"Started a local Ray instance",
+			"vLLM API server version",
+		},
+		Meaning: "the job starts, or starts again",
+		Source:  "jax; gcloud; xpk; ray; vllm",
+	},
+	{
 		Code: "vllm-no-cuda-extension", Role: Harmless,
 		Phrases: []string{"Failed to import from vllm._C"},
 		Meaning: "vLLM has no CUDA extension, and needs none on a TPU",

@@ -166,7 +166,7 @@ var kinds = []Entry{
 		Source:  "jax 0.10.2; numpy; torch",
 	},
 	{
-		Code: "library-refused", Role: Cause, Owner: triage.Job, Action: triage.FixJob, General: true, LastResort: true,
+		Code: LibraryRefused, Role: Cause, Owner: triage.Job, Action: triage.FixJob, General: true, LastResort: true,
 		Phrases: []string{"ValueError: ", "TypeError: ", "IndexError: ", "KeyError: ", "AssertionError"},
 		RaisedIn: []string{
 			"/jax/_src/", "/jax/experimental/", "/flax/", "/optax/", "/chex/", "/equinox/", "/haliax/", "/orbax/checkpoint/", "/grain/",
@@ -182,6 +182,19 @@ var kinds = []Entry{
 		Meaning: "a framework, or a library of models, data or checkpoints, refused what the program gave it",
 		Fix:     "correct the last call of your own code in the traceback",
 		Source:  "CPython's exception classes; jax 0.10.2",
+	},
+	{
+		Code: JobException, Role: Cause, Owner: triage.Job, Action: triage.FixJob, General: true, LastResort: true,
+		Meaning: "the job's own code raised an exception",
+		Fix:     "correct the code or its input; running it again will not help",
+		Source:  "the traceback's innermost frame",
+	},
+	{
+		Code: LibraryBroke, Role: Cause, Owner: triage.Environment, Action: triage.FixEnvironment, General: true, LastResort: true,
+		Meaning: "an installed package failed in its own code, as it does beside versions that it does not fit",
+		Fix:     "install versions that were released together; to check them",
+		Command: "tpuprobe compat",
+		Source:  "the traceback's innermost frame",
 	},
 	{
 		Code: "cluster-undetected", Role: Cause, Owner: triage.Environment, Action: triage.FixEnvironment, General: true, LastResort: true,

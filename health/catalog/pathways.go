@@ -65,7 +65,7 @@ var pathways = []Entry{
 		Source:  "google/ml-workload-debugging-wiki",
 	},
 	{
-		Code: "pathways-told-to-end", Role: Follows, General: true,
+		Code: "pathways-told-to-end", Role: Follows, General: true, Stops: true,
 		Phrases: []string{
 			"Resource manager is being preempted",
 			"forwarding to Pathways as a preemption notification",

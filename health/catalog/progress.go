@@ -38,7 +38,7 @@ var progress = []Entry{
 	},
 	{
 		Code: "request-served", Role: Progress,
-		Phrases: []string{`completions HTTP/1.1" 200 OK`, "Processed prompts: 100%", "Serving Benchmark Result"},
+		Phrases: []string{`completions HTTP/1.1" 200 OK`, "Processed prompts: 100%"},
 		Meaning: "the server answered requests",
 		Source:  "yarongmu-google/tpu-inference logs",
 	},
@@ -53,12 +53,17 @@ var progress = []Entry{
 		Source:  "AI-Hypercomputer/maxdiffusion .tpu_logs; libtpu 0.0.55",
 	},
 	{
-		Code: "finished", Role: Progress,
+		Code: Finished, Role: Progress,
 		Phrases: []string{
 			"Training completed. Do not forget",
 			"'train_runtime': ",
 			"Completed successfully",
 			"|Version|",
+			"Serving Benchmark Result",
+			"finished successfully",
+			"raining complete",
+			"raining finished",
+			"raining done",
 		},
 		Meaning: "the job ended well",
 		Source:  "aaronzhfeng/tpu-spec-decode; wandb",

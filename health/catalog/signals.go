@@ -5,7 +5,7 @@ import "github.com/tpuprobe/tpuprobe/health/triage"
 // signals has the ways in which a process is ended from outside, or crashes.
 var signals = []Entry{
 	{
-		Code: "sigterm", Role: Follows, General: true,
+		Code: "sigterm", Role: Follows, General: true, Stops: true,
 		Phrases: []string{
 			"SIGTERM received by PID",
 			"Remote crash gathering disabled for SIGTERM",
@@ -35,12 +35,19 @@ var signals = []Entry{
 		Source:  "jax-ml/jax#12456; glibc",
 	},
 	{
-		Code: "interrupted", Role: Follows, Action: triage.None, General: true,
-		Phrases: []string{"KeyboardInterrupt", "SIGINT received by PID"},
+		Code: "interrupted", Role: Follows, Action: triage.None, General: true, Stops: true,
+		Phrases: []string{"KeyboardInterrupt", "SIGINT received by PID", "SIGINT received at time="},
 		Unless:  []string{"except ", "KeyboardInterrupt,", "raise KeyboardInterrupt"},
 		Meaning: "somebody interrupted the process",
 		Fix:     "if it hung, the traceback shows where it stood",
 		Source:  "libtpu 0.0.55",
+	},
+	{
+		Code: "server-shutdown", Role: Follows, Action: triage.None, General: true, Stops: true,
+		Phrases: []string{"API server: shutdown triggered", "trigger received signal=SIG", "Shutting down FastAPI HTTP server"},
+		Meaning: "the server was told to shut down, which is how a server ends",
+		Fix:     "if nobody meant to end it, look at the scheduler's events",
+		Source:  "vllm-project/tpu-inference logs",
 	},
 	{
 		Code: "sigkill", Role: Cause, General: true,
@@ -63,10 +70,11 @@ var signals = []Entry{
 	},
 	{
 		Code: "illegal-instruction", Role: Cause, General: true,
-		Phrases: []string{"*** SIGILL (@", "Fatal Python error: Illegal instruction"},
-		Meaning: "the process got SIGILL: from another process if si_code is 0, else from a trap or a wrong build",
-		Fix:     "read si_code and the top of the stack; the host is not at fault",
-		Source:  "google/ml-workload-debugging-wiki; glibc",
+		Phrases:  []string{"*** SIGILL (@", "Fatal Python error: Illegal instruction"},
+		Meaning:  "the process got SIGILL: from another process if si_code is 0, else from a trap or a wrong build",
+		Fix:      "read si_code and the top of the stack; the host is not at fault",
+		FixNeeds: "si_code", FixWithout: "check that the packages were built for this processor; the host is not at fault",
+		Source: "google/ml-workload-debugging-wiki; glibc",
 	},
 	{
 		Code: "heap-corrupt", Role: Cause, General: true,
@@ -82,7 +90,7 @@ var signals = []Entry{
 		Source:  "glibc",
 	},
 	{
-		Code: "preempted", Role: Cause, Owner: triage.Platform, Action: triage.Retry,
+		Code: "preempted", Role: Cause, Owner: triage.Platform, Action: triage.Retry, Stops: true,
 		Phrases: []string{
 			"compute.instances.preempted",
 			"the actor's node was preempted",
@@ -94,7 +102,7 @@ var signals = []Entry{
 		Source:  "google/ml-workload-debugging-wiki",
 	},
 	{
-		Code: "scheduler-preempted", Role: Cause, Owner: triage.Platform, Action: triage.Retry,
+		Code: "scheduler-preempted", Role: Cause, Owner: triage.Platform, Action: triage.Retry, Stops: true,
 		Phrases: []string{
 			"Preempted to accommodate a",
 			"Preempted by pod",
@@ -105,7 +113,7 @@ var signals = []Entry{
 		Source:  "Kubernetes and Kueue",
 	},
 	{
-		Code: "preemption-notice", Role: Cause, Owner: triage.Platform, Action: triage.Checkpoint, General: true,
+		Code: "preemption-notice", Role: Cause, Owner: triage.Platform, Action: triage.Checkpoint, General: true, Stops: true,
 		Phrases: []string{"Received preemption notice", "received a preemption notice", "Preemption sync point"},
 		Unless:  []string{"WARNING"},
 		Meaning: "the job was told that it will be preempted",
@@ -113,7 +121,7 @@ var signals = []Entry{
 		Source:  "jaxlib 0.10.2",
 	},
 	{
-		Code: "maintenance", Role: Cause, Owner: triage.Platform, Action: triage.Retry,
+		Code: "maintenance", Role: Cause, Owner: triage.Platform, Action: triage.Retry, Stops: true,
 		Phrases: []string{"terminateOnHostMaintenance", "UNHEALTHY_MAINTENANCE"},
 		Meaning: "the host was stopped for maintenance",
 		Fix:     "wait until the TPU is ready, and resume from the last checkpoint",
@@ -127,7 +135,7 @@ var signals = []Entry{
 		Source:  "Compute Engine's audit log",
 	},
 	{
-		Code: "time-limit", Role: Cause, Owner: triage.Job, Action: triage.FixJob,
+		Code: "time-limit", Role: Cause, Owner: triage.Job, Action: triage.FixJob, Stops: true,
 		Phrases: []string{
 			"DUE TO TIME LIMIT",
 			"was active longer than specified deadline",
@@ -139,7 +147,7 @@ var signals = []Entry{
 	},
 	{
 		Code: "notebook-kernel-died", Role: Cause, General: true,
-		Phrases: []string{"KernelRestarter: restarting kernel"},
+		Phrases: []string{"KernelRestarter: restarting kernel", "The Kernel crashed while executing code", "DeadKernelError"},
 		Meaning: "a notebook's kernel died, most often of a crash in native code or for lack of host memory",
 		Fix:     "read the lines just before, and /tmp/tpu_logs",
 		Source:  "googlecolab/colabtools#952",

@@ -72,6 +72,8 @@ var wrappers = []Entry{
 			"ProcessRaisedException:",
 			"Child process unexpectedly failed with exitcode",
 			"Exception in device=TPU:",
+			"returned non-zero exit status",
+			"ray.exceptions.RayTaskError",
 			"This may indicate a crash or signal",
 		},
 		Meaning: "one of the job's processes failed",
@@ -80,7 +82,7 @@ var wrappers = []Entry{
 	},
 	{
 		Code: "loader-worker-died", Role: Wraps,
-		Phrases: []string{"DataLoader worker (pid"},
+		Phrases: []string{"DataLoader worker (pid", " in DataLoader worker process "},
 		Meaning: "a data loader's worker died",
 		Fix:     "run with num_workers=0 to see its error",
 		Source:  "pytorch/pytorch#8976",

@@ -53,6 +53,9 @@ func writeTopic(b *bytes.Buffer, topic catalog.Topic, link func(rule string) str
 	fmt.Fprintf(b, "\n## %s\n\n| code | the message has | it means | owner | what to do |\n|---|---|---|---|---|\n", topic.Title)
 	for _, e := range topic.Entries {
 		text := codeSpans(e.Phrases, "<br>or ")
+		if len(e.Phrases) == 0 {
+			text = "any exception, by " + e.Source
+		}
 		if len(e.Also) > 0 {
 			text += "<br>with " + codeSpans(e.Also, " and ")
 		}
