@@ -1,0 +1,259 @@
+package logs
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"strings"
+)
+
+// A text is searched by hashing one window in every stride bytes. A phrase of span bytes
+// covers such a window wherever it stands, so each is filed under stride neighbouring
+// windows of its own. One that is a little shorter is filed with every byte that may
+// stand before and after it.
+const (
+	window     = 6
+	stride     = 4
+	span       = window + stride - 1
+	minSampled = span - 2
+	hashBits   = 18
+	buckets    = 1 << 13
+)
+
+// A sign is what a phrase tells of its line. A line's signs are a set.
+type sign uint8
+
+const (
+	knownSign    sign = 1 << iota // it may be a notable message of the vocabulary
+	harmlessSign                  // or a harmless one
+	stepSign                      // it may be a step
+	nanSign                       // with a loss that is no number
+	formSign                      // it may have one of the forms that this package knows
+	factSign                      // it may tell something about the log itself
+)
+
+// A phrase is fixed text to look for.
+type phrase struct {
+	text   string
+	known  int   // its index in the vocabulary, or -1
+	offset int   // of the window or byte that it is filed under
+	next   int32 // the index of another that is filed in the same bucket, or 0
+	sign   sign
+}
+
+// A hit is a phrase's place in a text.
+type hit struct {
+	at, known int
+	sign      sign
+}
+
+func vocabularyPhrases(v Vocabulary) []phrase {
+	phrases := make([]phrase, len(v.Phrases))
+	for i, p := range v.Phrases {
+		phrases[i] = phrase{text: p.Text, known: i, sign: [...]sign{Notable: knownSign, Progress: stepSign, Harmless: harmlessSign}[p.Use]}
+	}
+	return phrases
+}
+
+// A finder finds many phrases in one pass. It learns which windows are common in the
+// logs at hand, and files the phrases under others.
+type finder struct {
+	phrases []phrase // that are long enough to sample, each with its first window
+	// filed has the hashes of the windows, and confirmed a second hash of each, which
+	// rules out most chance matches. first is the index in windows of a phrase by its bucket.
+	filed, confirmed hashSet
+	first            [buckets]int32
+	windows          []phrase
+	// misses counts, by bucket, the windows that were filed and were in no phrase.
+	misses           [buckets]uint32
+	missed, refileAt int
+	// short has the other phrases, by their rarest byte, and anchors lists those bytes.
+	short   [256][]phrase
+	anchors []byte
+}
+
+func newFinder(phrases []phrase) *finder {
+	f := &finder{refileAt: 2000}
+	for _, p := range phrases {
+		f.add(p)
+	}
+	f.file()
+	return f
+}
+
+func (f *finder) add(p phrase) {
+	if len(p.text) < minSampled {
+		// Each anchor costs a pass over the text, so phrases share them where they can.
+		p.offset = max(0, strings.IndexAny(p.text, "KFp"))
+		anchor := p.text[p.offset]
+		if f.short[anchor] == nil {
+			f.anchors = append(f.anchors, anchor)
+		}
+		f.short[anchor] = append(f.short[anchor], p)
+		return
+	}
+	if len(p.text) < span {
+		p.offset = -1
+	}
+	f.phrases = append(f.phrases, p)
+}
+
+// file files each phrase under the neighbouring windows that have missed least.
+func (f *finder) file() {
+	clear(f.filed[:])
+	clear(f.confirmed[:])
+	clear(f.first[:])
+	f.windows = append(f.windows[:0], phrase{})
+	for i := range f.phrases {
+		f.choose(&f.phrases[i])
+		for p, end := f.phrases[i], f.phrases[i].offset+stride; p.offset < end; p.offset++ {
+			word := wordAt(p.text, p.offset)
+			switch {
+			case p.offset < 0:
+				for before := range uint64(256) {
+					f.put(word|before, p)
+				}
+			case p.offset+window > len(p.text):
+				for after := range uint64(256) {
+					f.put(word|after<<(8*(window-1)), p)
+				}
+			default:
+				f.put(word, p)
+			}
+		}
+	}
+}
+
+func (f *finder) choose(p *phrase) {
+	missesAt := func(start int) (n int) {
+		for i := range stride {
+			n += int(f.misses[hash(wordAt(p.text, start+i))%buckets])
+		}
+		return n
+	}
+	few := f.missed / 4096 // are bound to happen, and not worth a search
+	for start, least := 0, missesAt(p.offset); start+span <= len(p.text) && least > few; start++ {
+		if misses := missesAt(start); misses < least {
+			p.offset, least = start, misses
+		}
+	}
+}
+
+func (f *finder) put(word uint64, p phrase) {
+	h := hash(word)
+	f.filed.add(h)
+	f.confirmed.add(secondHash(word))
+	p.next = f.first[h%buckets]
+	if last := &f.windows[p.next]; last.offset == p.offset && last.text == p.text && last.known == p.known && last.sign == p.sign {
+		return
+	}
+	f.first[h%buckets], f.windows = int32(len(f.windows)), append(f.windows, p)
+}
+
+// wordAt returns the window at an offset, with zeros where it is outside the text.
+func wordAt[T string | []byte](text T, offset int) (word uint64) {
+	for i := max(0, -offset); i < window && offset+i < len(text); i++ {
+		word |= uint64(text[offset+i]) << (8 * i)
+	}
+	return word
+}
+
+// hash hashes the window in a word's low bytes.
+func hash(word uint64) uint32 {
+	const mix = 0x9e3779b97f4a7c15
+	// Shifting the factor drops the bytes beyond the window from the product.
+	const factor = mix << (64 - 8*window) & (1<<64 - 1)
+	return uint32(word * factor >> (64 - hashBits))
+}
+
+func secondHash(word uint64) uint32 { return hash(word ^ word<<13 ^ word<<29) }
+
+// A hashSet has a bit for each hash, and fits the fastest cache.
+type hashSet [1 << hashBits / 32]uint32
+
+func (s *hashSet) add(h uint32)      { s[h/32] |= 1 << (h % 32) }
+func (s *hashSet) has(h uint32) bool { return s[h/32]&(1<<(h%32)) != 0 }
+
+// find appends the hits in text to hits, in order.
+func (f *finder) find(hits []hit, text []byte) []hit {
+	if f.missed > f.refileAt {
+		f.file()
+		f.refileAt = f.missed + f.missed/2 // ever less often
+	}
+	// The first window starts before the text, as that of a short phrase may.
+	for at := -1; at < len(text); at += stride {
+		var word uint64
+		if at, word = f.skip(text, at); !f.confirmed.has(secondHash(word)) {
+			continue
+		}
+		bucket, before := hash(word)%buckets, len(hits)
+		for i := f.first[bucket]; i != 0; i = f.windows[i].next {
+			hits = f.windows[i].appendHit(hits, text, at)
+		}
+		if len(hits) == before {
+			f.misses[bucket]++
+			f.missed++
+		}
+	}
+	for _, anchor := range f.anchors {
+		hits = f.findShort(hits, text, anchor)
+	}
+	slices.SortFunc(hits, func(a, b hit) int { return a.at - b.at })
+	return hits
+}
+
+// findShort appends the hits of the short phrases that have an anchor.
+func (f *finder) findShort(hits []hit, text []byte, anchor byte) []hit {
+	// Most places are ruled out by the byte after the anchor.
+	var follows [256]bool
+	always := false
+	for _, p := range f.short[anchor] {
+		if always = always || p.offset+1 == len(p.text); !always {
+			follows[p.text[p.offset+1]] = true
+		}
+	}
+	for at := 0; ; at++ {
+		i := bytes.IndexByte(text[at:], anchor)
+		if i < 0 {
+			return hits
+		}
+		if at += i; always || at+1 < len(text) && follows[text[at+1]] {
+			for i := range f.short[anchor] {
+				hits = f.short[anchor][i].appendHit(hits, text, at)
+			}
+		}
+	}
+}
+
+// skip returns the place and bytes of the next window that is filed, or that is at an edge
+// of the text. Most of a scan's time is spent here.
+func (f *finder) skip(text []byte, at int) (int, uint64) {
+	const block = 3*stride + 8
+	filed := &f.filed
+	for ; at >= 0 && at <= len(text)-block; at += 4 * stride {
+		b := (*[block]byte)(text[at : at+block])
+		if word := binary.LittleEndian.Uint64(b[:]); filed.has(hash(word)) {
+			return at, word
+		}
+		if word := binary.LittleEndian.Uint64(b[stride:]); filed.has(hash(word)) {
+			return at + stride, word
+		}
+		if word := binary.LittleEndian.Uint64(b[2*stride:]); filed.has(hash(word)) {
+			return at + 2*stride, word
+		}
+		if word := binary.LittleEndian.Uint64(b[3*stride:]); filed.has(hash(word)) {
+			return at + 3*stride, word
+		}
+	}
+	return at, wordAt(text, at)
+}
+
+// appendHit adds a hit if the phrase is in text, with what it is filed under at a place.
+func (p *phrase) appendHit(hits []hit, text []byte, at int) []hit {
+	start := at - p.offset
+	last := start + len(p.text) - 1
+	if start < 0 || last >= len(text) || text[last] != p.text[len(p.text)-1] || string(text[start:last+1]) != p.text {
+		return hits
+	}
+	return append(hits, hit{start, p.known, p.sign})
+}

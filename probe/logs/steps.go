@@ -1,0 +1,114 @@
+package logs
+
+import (
+	"strings"
+	"time"
+)
+
+var (
+	// stepTexts are in the lines of most training loops, in either case.
+	stepTexts = [...]string{"tep ", "tep:", "tep=", "tep'", `tep"`, "poch ", "poch:", "poch=", "/s, loss=", "/it, loss=", ": loss "}
+	nanTexts  = [...]string{"oss nan", "oss: nan", "oss=nan", "oss = nan", "oss': nan", `oss": NaN`, "oss: NaN", "oss=NaN", "oss NaN"}
+)
+
+// A report is what a training loop's line tells.
+type report struct {
+	number int
+	form   string // empty if it has no number that counts the job's steps
+	nan    bool
+}
+
+// readStep reports whether a line is a loop's report of work done: it has a counter, and
+// starts with it or has a measurement too.
+func readStep(body string) (r report, isStep bool) {
+	const longest = 1000 // a longer line is a dump of settings
+	if len(body) > longest {
+		return r, false
+	}
+	text := strings.ToLower(strings.TrimSpace(body))
+	_, loss, _ := strings.Cut(text, "loss")
+	loss = strings.TrimLeft(loss, `'":= `)
+	r.nan = strings.HasPrefix(loss, "nan")
+	hasLoss := r.nan || shaped(strings.TrimPrefix(loss, "-"), "9")
+
+	at, number := counter(text, "step")
+	if at < 0 {
+		at, number = counter(text, "iter")
+	}
+	counts := at >= 0
+	if !counts {
+		at, _ = counter(text, "epoch")
+	}
+	isBar := strings.Contains(text, "it/s") || strings.Contains(text, "s/it")
+	switch {
+	case hasLoss && (at >= 0 || isBar):
+	case at < 0, containsAny(text, "fail", "error", "checkpoint", "sav", "restor", "resum", "start", "compil", " : "):
+		return r, false // Docker has steps too
+	case at > 1 && !containsAny(text, "complete", "acc", "reward", "seconds", "step_time", "/s", "train"):
+		return r, false
+	}
+	if counts && !containsAny(text[:at], "eval", "valid", "test") {
+		r.number, r.form = number, formOfStep(text[:at+len("step")])
+	}
+	return r, true
+}
+
+// counter finds a word that is followed by a number, as in "step 7", "step: 7" or "'global_step': 7".
+func counter(text, word string) (at, number int) {
+	for from := 0; ; {
+		i := strings.Index(text[from:], word)
+		if i < 0 {
+			return -1, 0
+		}
+		at, from = from+i, from+i+len(word)
+		before := text[:at]
+		isWord := at == 0 || !isNameByte(text[at-1]) || strings.HasSuffix(before, "global_") || strings.HasSuffix(before, "train_")
+		value := strings.TrimLeft(text[from:], `'":= `)
+		number, rest, ok := cutNumber(value, 12)
+		if ok && isWord && len(value) < len(text[from:]) && !shaped(rest, ".9") {
+			return at, number
+		}
+	}
+}
+
+// formOfStep returns the last letters before a step's number.
+func formOfStep(before string) string {
+	const most = 16
+	var form [most]byte
+	n := most
+	for i := len(before) - 1; i >= 0 && n > 0; i-- {
+		if c := before[i]; c >= 'a' && c <= 'z' {
+			n--
+			form[n] = c
+		}
+	}
+	return string(form[n:])
+}
+
+// add counts a step, whose time is zero unless it is the line's own.
+func (run *Run) add(r report, t time.Time) {
+	run.Count++
+	step := Step{r.number, r.form, t}
+	if r.form == "" {
+		return
+	}
+	if run.First.Form == "" {
+		run.First = step
+	}
+	if run.Last.Form != "" && step.Number > run.Last.Number {
+		run.Prior = run.Last
+	}
+	if !r.nan && step.Form == run.NaN.Form {
+		run.NaN = Step{}
+	} else if r.nan && run.NaN.Form == "" {
+		run.NaN = step
+	}
+	run.Last = step
+}
+
+// isSaving reports whether a line is about a checkpoint's save, which goes on in the
+// background after the job has failed. Orbax starts its lines with the process.
+func isSaving(body string) bool {
+	return strings.HasPrefix(body, "[process=") ||
+		strings.Contains(body, "heckpoint") && containsAny(body, "sav", "Sav", "inaliz", "writ", "Writ")
+}
