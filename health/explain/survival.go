@@ -1,0 +1,125 @@
+package explain
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tpuprobe/tpuprobe/health/triage"
+	"github.com/tpuprobe/tpuprobe/probe/logs"
+)
+
+// This file is about errors that ended nothing by themselves: did the job go on after them?
+
+// sortErrors divides an attempt's errors into those that it survived and the others.
+func (j *job) sortErrors(a *attempt) {
+	var lastWork time.Time // in any log
+	for _, p := range a.parts {
+		for _, e := range p.before(p.ending) {
+			if e.isWork() && e.Exact {
+				lastWork = latestOf(lastWork, e.Last.Time)
+			}
+		}
+	}
+	for _, p := range a.parts {
+		end, routine, worked := p.end, p.routine, false
+		if p.ending != nil {
+			end, routine = p.ending.Place, p.ending.Routine
+		}
+		var open []*event
+		for _, e := range slices.Backward(p.before(p.ending)) {
+			worked = worked || e.isWork()
+			switch {
+			case e.weight == nothing, e.handled, e.weight == asked:
+			case p.isKernel():
+				if j.concerns(a, e) {
+					open = append(open, e.root())
+				}
+			case worked, !p.isOutput() && e.Exact && lastWork.Sub(e.Last.Time) > time.Second, wentOn(e.root(), end, routine):
+				a.survived = append(a.survived, e.root())
+			default:
+				open = append(open, e.root())
+			}
+		}
+		slices.Reverse(open)
+		a.open = append(a.open, open...)
+	}
+}
+
+// wentOn reports whether a log shows routine for longer after an error than a dying job's would,
+// though no work. How long that is, is our own choice.
+func wentOn(e *event, end, routine logs.Place) bool {
+	lines, lasted := end.At-e.Last.At, routine.Time.Sub(e.Last.Time)
+	if routine.At <= e.Last.At || e.Last.Time.IsZero() {
+		lasted = 0
+	}
+	isKnown := e.weight != unknown && e.weight != wrapper || e.raised == inHelper && e.Before.Text != "" && !isThread(e)
+	switch {
+	case e.weight == stalled, e.entry != nil && e.entry.Owner == triage.Hardware && !e.isRemark():
+		return false
+	case e.level == logs.Info:
+		return lines > adjacent+adjacent
+	case isKnown && !e.isRemark():
+		return lasted >= 2*time.Minute || lines >= 1000
+	case routine.At <= e.Last.At:
+		return lines >= 100
+	}
+	return lasted >= 10*time.Second || lines >= 20 || e.Last.Time.IsZero() && (e.isRemark() || lines >= 10)
+}
+
+func isThread(e *event) bool {
+	return len(e.Frames) > 0 && e.Frames[len(e.Frames)-1].Function == "_bootstrap_inner"
+}
+
+// concerns reports whether a line of the kernel's is about an attempt. The kernel's log goes
+// on for as long as the host does, and is about all of its processes.
+func (j *job) concerns(a *attempt, e *event) bool {
+	isKill := e.entry != nil && e.entry.Owner == triage.Job
+	if isKill && slices.ContainsFunc(a.parts, func(p *part) bool { return isLogOf(p, e) }) {
+		return true
+	}
+	end, latest, at := a.end, a.end.Add(24*time.Hour), e.Last.Time
+	if a.ending != nil && a.ending.Exact {
+		end, latest = a.ending.Time, a.ending.Time.Add(time.Minute)
+	}
+	name := strings.ToLower(e.Text)
+	mayBeJob := a.ending != nil && a.ending.weight >= wrapper && a.ending.weight != asked || a.ending == nil &&
+		slices.ContainsFunc([]string{"(python", "(pt_", "(ray", "(vllm", "(ipython"}, func(s string) bool { return strings.Contains(name, s) })
+	switch {
+	case isKill && !mayBeJob:
+		return false
+	case at.IsZero():
+		return true
+	case end.IsZero():
+		return j.Now.IsZero() || !e.log.Local || j.Now.Sub(at) < 24*time.Hour
+	case isKill:
+		return end.Sub(at) < time.Minute && at.Before(latest)
+	}
+	return a.start.Sub(at) < time.Minute && at.Before(latest)
+}
+
+// isLogOf reports whether a part is libtpu's log of the process that an event names.
+func isLogOf(p *part, e *event) bool {
+	pids := e.entry.Subjects(e.Text).PIDs
+	return p.log.Kind == logs.Libtpu && len(pids) == 1 && strings.HasSuffix(p.log.Name, "."+strconv.Itoa(pids[0]))
+}
+
+// deadHelper returns the last thread or child that died shortly before the job's last steps. Those
+// came from its queue or from a buffer, so they do not show that the job could do without it.
+func (a *attempt) deadHelper() *event {
+	const steps = 40
+	for _, p := range a.parts {
+		count, last := 0, time.Time{}
+		for _, e := range slices.Backward(p.before(p.ending)) {
+			if e.Kind == logs.Steps {
+				count, last = count+e.Run.Count, latestOf(last, e.Run.Last.Time)
+			}
+			isRecent := count <= steps && (last.IsZero() || e.Time.IsZero() || last.Sub(e.Time) < 2*time.Minute)
+			if e.raised == inHelper && !e.handled && e.root().weight <= unknown && isRecent {
+				return e.root()
+			}
+		}
+	}
+	return nil
+}
