@@ -39,6 +39,9 @@ type Report struct {
 	// Attempts are all of them, oldest first, and Earlier has the causes of the others.
 	Attempts []Attempt `json:"attempts"`
 	Earlier  []Finding `json:"earlier,omitempty"`
+	// Shown is the index of the report's own attempt, and Age the time since its last line, if that is known.
+	Shown int           `json:"-"`
+	Age   time.Duration `json:"-"`
 	// Survived are errors after which the job went on, one for each code.
 	Survived []Finding `json:"survived,omitempty"`
 
@@ -73,7 +76,7 @@ type Unread struct {
 // Options say how to judge.
 type Options struct {
 	Catalog catalog.Catalog
-	// Now, if set, lets the kernel's log alone tell of a recent kill, and not of an old one.
+	// Now, if set, tells how old the logs are. A kill in the kernel's log alone then counts only for a day.
 	Now time.Time
 }
 
@@ -109,6 +112,9 @@ func Judge(all []logs.Log, o Options) Report {
 	r.Attempt, r.Followed, r.Suspect, r.Notes = v.Attempt, append(r.Followed, j.grouped(v.followed)...), v.suspect, v.notes
 	if shown < len(verdicts)-1 {
 		r.Notes = append(r.Notes, "the job was started again after this, and made no progress")
+	}
+	if r.Shown = shown; !o.Now.IsZero() && !v.End.IsZero() {
+		r.Age = o.Now.Sub(v.End)
 	}
 	r.Survived = j.grouped(v.survived)
 	return r
