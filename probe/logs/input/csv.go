@@ -1,0 +1,102 @@
+package input
+
+import (
+	"cmp"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/tpuprobe/tpuprobe/probe/logs"
+)
+
+// A table is the shape of an export as CSV.
+type table struct {
+	line    int // of its header
+	comma   rune
+	columns []string
+}
+
+// columnName makes one name of the console's "resource.labels.pod_name" and gcloud's "pod_name".
+func columnName(header string) string {
+	last := header[strings.LastIndexAny(header, "./")+1:]
+	return strings.ToLower(strings.ReplaceAll(strings.Trim(last, "\" \r"), "_", ""))
+}
+
+// field returns where a column goes, or nil.
+func (e *entry) field(column string) *string {
+	switch column {
+	case "timestamp":
+		return &e.Timestamp
+	case "severity":
+		return &e.Severity
+	case "textpayload":
+		return &e.TextPayload
+	case "message":
+		return &e.JSONPayload.Message
+	case "pid":
+		return &e.JSONPayload.PID
+	case "file":
+		return &e.SourceLocation.File
+	case "podname":
+		return &e.Resource.Labels.Pod
+	case "nodename":
+		return &e.Resource.Labels.Node
+	case "workerid":
+		return &e.Resource.Labels.Worker
+	case "resourcename":
+		return &e.Labels.Instance
+	}
+	return nil
+}
+
+func findCSVHeader(head string) (table, bool) {
+	for i, line := range firstLines(head) {
+		for _, comma := range ",;\t" {
+			t := table{line: i + 1, comma: comma, columns: strings.Split(line, string(comma))}
+			for i, header := range t.columns {
+				t.columns[i] = columnName(header)
+			}
+			has := func(column string) bool { return slices.Contains(t.columns, column) }
+			if len(t.columns) > 1 && has("textpayload") || has("message") && has("timestamp") {
+				return t, true
+			}
+		}
+	}
+	return table{}, false
+}
+
+func (t table) read(text io.Reader, emit func(logs.Entry)) error {
+	x := newExport(emit)
+	limited := &io.LimitedReader{R: text} // a quote that is never closed would take in the whole file
+	rows := csv.NewReader(limited)
+	rows.Comma, rows.FieldsPerRecord, rows.LazyQuotes, rows.ReuseRecord = t.comma, -1, true, true
+	for {
+		limited.N = maxEntry
+		row, err := rows.Read()
+		if errors.Is(err, io.EOF) {
+			return x.end(nil)
+		} else if err != nil {
+			return x.end(err)
+		}
+		line, _ := rows.FieldPos(0)
+		if limited.N == 0 {
+			return x.end(fmt.Errorf("the row at line %d is over %d MiB", line, maxEntry>>20))
+		}
+		isHeader := slices.EqualFunc(row, t.columns, func(cell, column string) bool { return columnName(cell) == column })
+		if line <= t.line || isHeader || strings.TrimSpace(strings.Join(row, "")) == "" {
+			continue
+		}
+		var e entry
+		for i, cell := range row[:min(len(row), len(t.columns))] {
+			if field := e.field(t.columns[i]); field != nil && *field == "" {
+				*field = strings.Clone(cell) // the cells share the whole row
+			}
+		}
+		if x.add(line, &e); len(row) < len(t.columns) && e.Timestamp == "" {
+			x.flaw = cmp.Or(x.flaw, fmt.Errorf("the row at line %d is cut short or damaged", line))
+		}
+	}
+}

@@ -1,0 +1,158 @@
+package input
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/tpuprobe/tpuprobe/probe/internal/facts"
+	"github.com/tpuprobe/tpuprobe/probe/internal/hostfs"
+	"github.com/tpuprobe/tpuprobe/probe/internal/source"
+	"github.com/tpuprobe/tpuprobe/probe/logs"
+	"github.com/tpuprobe/tpuprobe/probe/snapshot"
+)
+
+// libtpuPrefix starts the name of each of libtpu's logs.
+const libtpuPrefix = "tpu_driver."
+
+// LibtpuLogs returns the paths that are named as libtpu's logs are: in a folder and, as GKE
+// puts them under the container's name, one folder down. There can be thousands, so it
+// looks at none of them. Open them with [hostfs.FS.OpenRegular].
+func LibtpuLogs(h hostfs.FS, dir string) ([]string, error) {
+	const depth = 1
+	return libtpuLogs(h, dir, depth)
+}
+
+func libtpuLogs(h hostfs.FS, dir string, depth int) (paths []string, err error) {
+	if _, err := h.StatShown(dir); err != nil {
+		return nil, err
+	}
+	names, err := h.List(dir)
+	for _, name := range names {
+		if strings.HasPrefix(name, libtpuPrefix) {
+			paths = append(paths, path.Join(dir, name))
+		} else if depth > 0 {
+			below, _ := libtpuLogs(h, path.Join(dir, name), depth-1) // another user's folder is not this job's
+			paths = append(paths, below...)
+		}
+	}
+	return paths, err
+}
+
+// A Start is how far a host's logs had got before a job. What is new is told by that,
+// and not by time: the kernel's stamps drift, libtpu's have no zone, and the job
+// before may have failed a moment ago.
+type Start struct {
+	root, logDir string
+	sizes        map[fileID]int64 // nil before all logs
+	kernel       KernelRecord     // the last one
+}
+
+// Mark notes how far the logs have got on the host whose "/" is at root, which may be
+// empty. logDir is the value of TPU_LOG_DIR.
+func Mark(ctx context.Context, root, logDir string) Start {
+	start := Start{root: root, logDir: logDir, sizes: map[fileID]int64{}}
+	h, err := hostfs.New(root)
+	if err != nil {
+		return start
+	}
+	// What cannot be read now is reported if it cannot be read later either.
+	_, files, _ := findLibtpuLogs(ctx, h, logDir)
+	for _, f := range files {
+		if f.err == nil {
+			start.sizes[idOf(f.info)] = f.info.Size()
+		}
+	}
+	if records, _ := kernelRecords(ctx, h); len(records) > 0 {
+		start.kernel = records[len(records)-1]
+	}
+	return start
+}
+
+// Host reads the kernel's log and all of libtpu's. Its arguments are those of [Mark].
+func (in *Input) Host(ctx context.Context, root, logDir string) {
+	in.SinceMark(ctx, Start{root: root, logDir: logDir})
+}
+
+// SinceMark reads what libtpu and the kernel have logged since a start.
+func (in *Input) SinceMark(ctx context.Context, start Start) {
+	defer in.finish()
+	h, err := hostfs.New(start.root)
+	if err != nil {
+		in.unread(start.root, err)
+		return
+	}
+	in.readLibtpuLogs(ctx, h, start)
+	in.readKernelLog(ctx, h, start)
+}
+
+func (in *Input) readLibtpuLogs(ctx context.Context, h hostfs.FS, start Start) {
+	dir, files, err := findLibtpuLogs(ctx, h, start.logDir)
+	ofOneJob := start.sizes != nil // which need not have got as far as libtpu
+	if err != nil {
+		if !ofOneJob || facts.GapOf(err).Reason != snapshot.NotPresent {
+			in.unread(dir, err)
+		}
+		return
+	}
+	var grown []file
+	for _, f := range files {
+		if f.err == nil {
+			old, known := start.sizes[idOf(f.info)]
+			if known && old == f.info.Size() {
+				continue
+			} else if old < f.info.Size() {
+				f.from = old
+			}
+		} else if ofOneJob && f.target != "" {
+			continue // libtpu's own links only repeat a file
+		}
+		grown = append(grown, f)
+	}
+	if read := func() { in.readFiles(ctx, h, grown) }; ofOneJob {
+		read()
+	} else {
+		in.expect(dir, errNoLog, read)
+	}
+}
+
+// findLibtpuLogs returns their folder, and its files with the links last.
+func findLibtpuLogs(ctx context.Context, h hostfs.FS, logDir string) (dir string, files []file, err error) {
+	host := source.Input{Env: source.Environment{"TPU_LOG_DIR=" + logDir}}
+	if dir, err = host.LogDir(); err != nil {
+		return "libtpu's logs", nil, err
+	}
+	files, err = inTime(ctx, h, dir, func(h hostfs.FS) (files []file, _ error) {
+		paths, err := LibtpuLogs(h, dir)
+		if len(paths) > maxFiles {
+			return nil, errTooManyFiles
+		}
+		for _, p := range paths {
+			if f := describe(h, p, p); f.err != nil || f.info.Mode().IsRegular() {
+				f.local = true
+				files = append(files, f)
+			}
+		}
+		slices.SortStableFunc(files, func(a, b file) int { return len(a.target) - len(b.target) })
+		return files, err
+	})
+	return dir, files, err
+}
+
+func (in *Input) readKernelLog(ctx context.Context, h hostfs.FS, start Start) {
+	records, err := kernelRecords(ctx, h)
+	if err != nil {
+		in.unread(kmsg, err)
+		return
+	}
+	// If the ring has overtaken the mark, all are new. A record's time moves when the clock is set.
+	first := 1 + slices.IndexFunc(records, func(r KernelRecord) bool {
+		return r.Number == start.kernel.Number && r.Text == start.kernel.Text
+	})
+	w, end := in.open(logs.Source{Name: kmsg, Kind: logs.Kernel, Local: true})
+	for i, r := range records[first:] {
+		w.Entry(logs.Entry{Line: first + i + 1, Time: r.Time, Text: r.Text})
+	}
+	end(nil)
+}

@@ -1,0 +1,65 @@
+package input
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tpuprobe/tpuprobe/probe/logs"
+)
+
+// maxValue is the size of one value in a notebook, such as a picture.
+const maxValue = 8 << 20
+
+func isNotebook(head string) bool {
+	return strings.HasPrefix(strings.TrimSpace(head), "{") && containsAny(head, `"cell_type"`, `"nbformat"`)
+}
+
+// readNotebook gives what the cells printed and raised. Their code may quote any error, and is left out.
+func readNotebook(text io.Reader, emit func(logs.Entry)) error {
+	line, room := 1, 0
+	tokens := jsontext.NewDecoder(readFunc(func(p []byte) (int, error) {
+		if room <= 0 {
+			return 0, fmt.Errorf("line %d has a value of over %d MiB", line, maxValue>>20)
+		}
+		n, err := text.Read(p[:min(len(p), 4<<10)]) // little, so that what is not yet decoded is quick to count
+		line, room = line+bytes.Count(p[:n], []byte("\n")), room-n
+		return n, err
+	}), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	printed := joiner{emit: emit}
+	defer printed.flush()
+
+	for hasOutput := false; ; {
+		room = maxValue
+		token, err := tokens.ReadToken()
+		switch {
+		case errors.Is(err, io.EOF) && !hasOutput:
+			return errors.New("the notebook was saved without output")
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case token.Kind() == '}':
+			printed.flush()
+		}
+		kind, nth := tokens.StackIndex(tokens.StackDepth())
+		if isKey := kind == '{' && nth%2 == 1; isKey || token.Kind() != '"' {
+			continue
+		}
+		// The way to a value is /cells/N/outputs/N/FIELD, and /N if it is given line by line.
+		_, way, _ := strings.Cut(string(tokens.StackPointer()), "/outputs/")
+		_, way, inOutput := strings.Cut(way, "/")
+		hasOutput = hasOutput || inOutput
+		if field, _, _ := strings.Cut(way, "/"); field == "text" || field == "traceback" {
+			part := logs.Entry{Line: line - bytes.Count(tokens.UnreadBuffer(), []byte("\n")), Text: token.String()}
+			if field == "traceback" {
+				part.Text = withoutLineEnd(part.Text) + "\n"
+			}
+			printed.add("stdout", part)
+		}
+	}
+}
