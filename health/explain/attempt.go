@@ -58,7 +58,7 @@ func (j *job) split(log *logs.Log, stream *logs.Stream) []*part {
 func isMixed(stream *logs.Stream) bool {
 	worker := logs.NoWorker
 	for _, r := range stream.Records {
-		if r.Kind != logs.Ended || r.Worker == logs.NoWorker {
+		if r.Exit == nil || r.Worker == logs.NoWorker {
 			continue
 		}
 		// A launcher that names one worker has started others too.
@@ -132,13 +132,15 @@ func (p *part) add(e *event) {
 			p.ending = nil
 		}
 	case e.isGoodExit():
-		if end != nil && end.weight != asked && p.exit == e && !p.mixed {
+		if end != nil && !end.isRequest() && p.exit == e && !p.mixed {
 			p.ending = nil
 		}
 	case end == nil:
-		if e.ends() || e.weight == asked && !e.handled {
+		if e.ends() || e.isRequest() && !e.handled {
 			p.ending = e
 		}
+	case end.weight == asked && e.Exit != nil && (e.Exit.Preempted || e.Exit.Idle > 0): // it tells who asked
+		p.ending = e
 	case end.weight == asked && e.ends() && isParentsWord(e): // the request was the parent's, to its other children
 		p.ending = e
 	}

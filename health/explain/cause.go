@@ -36,7 +36,7 @@ func (j *job) findCause(a *attempt) {
 		a.lead = a.explain(ended.lead())
 	case finished:
 		a.outcome, a.survived, a.open = Finished, append(a.survived, a.open...), nil
-		if ended != nil && ended.ending.weight == asked && ended.exit != nil && ended.exit.isGoodExit() {
+		if slices.ContainsFunc(a.parts, (*part).obeyed) {
 			a.outcome = Stopped
 		}
 		return
@@ -59,6 +59,11 @@ func (j *job) findCause(a *attempt) {
 	}
 }
 
+// obeyed reports whether a job that was told to end did so in good order.
+func (p *part) obeyed() bool {
+	return p.exit != nil && p.exit.isGoodExit() && (p.ending != nil || p.exit.Exit.Asked != "")
+}
+
 // byEnding orders the parts of one attempt by which tells best how it ended.
 func byEnding(a, b *part) int {
 	x, y := a.ending, b.ending
@@ -79,7 +84,7 @@ func (e *event) root() *event {
 		// What an unrelated mistake interrupted was being dealt with.
 		wrapped = wrapped && e.Link == logs.Wraps
 		switch {
-		case before.weight == nothing, best.weight == asked, e.weight == nothing:
+		case before.weight == nothing, isCopy(before), best.weight == asked, e.weight == nothing:
 		case before.weight == asked && !wrapped, before.weight == specific && (best.weight > specific || wrapped):
 			best = before
 		case best.weight > unknown:
@@ -93,6 +98,11 @@ func (e *event) root() *event {
 		}
 	}
 	return best
+}
+
+// isCopy reports whether an exception is one that JAX adds to a chain only to show more frames.
+func isCopy(e *event) bool {
+	return strings.Contains(e.Text, ".JaxStackTraceBeforeTransformation: ") || strings.Contains(e.Text, ".UnfilteredStackTrace: ")
 }
 
 // lead returns the event that a part's ending stands for.

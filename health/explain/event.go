@@ -118,7 +118,7 @@ func (j *job) interpret(e *event) {
 	case logs.Steps:
 	case logs.Idle, logs.Dump:
 		e.weight = stalled
-	case logs.Ended:
+	case logs.Ended, logs.Asked:
 		j.interpretExit(e)
 	case logs.LastWords:
 		if e.Level != logs.Warning {
@@ -226,20 +226,20 @@ func isHang(e *catalog.Entry) bool { return e != nil && e.Rule == "job-hang" }
 func (j *job) interpretExit(e *event) {
 	x := e.Exit
 	signal := x.By()
-	if x.Status != 0 && x.Asked != "" {
+	if x.Asked != "" {
 		signal = x.Asked
 	}
 	code := map[string]string{
 		"SIGINT": "interrupted", "SIGPIPE": "interrupted", "SIGTERM": "sigterm", "SIGHUP": "sigterm", "SIGKILL": "sigkill",
 		"SIGSEGV": "segfault", "SIGBUS": "bus-error", "SIGILL": "illegal-instruction", "SIGABRT": "aborted",
 	}[signal]
-	if e.cited.Text == "" {
+	if e.cited.Text == "" && e.Kind == logs.Ended {
 		e.cited.Text = x.String()
 	}
 	switch {
-	case x.Status == 0:
 	case x.Idle > 0:
 		e.weight = stalled
+	case x.Status == 0 && e.Kind == logs.Ended && !x.Preempted && !x.Crashed:
 	case x.Crashed:
 		e.weight = exitOnly
 	default:
@@ -275,7 +275,7 @@ func (e *event) ends() bool {
 	case logs.Fatal, logs.Crash:
 		return true
 	case logs.Ended:
-		return e.Exit.Status != 0
+		return e.weight != nothing
 	}
 	return e.raised == inMain && !e.handled && e.weight != nothing
 }
@@ -303,7 +303,10 @@ func (e *event) isFlushedWork() bool {
 }
 
 // isGoodExit reports whether an event is an exit with code 0.
-func (e *event) isGoodExit() bool { return e.Kind == logs.Ended && e.Exit.Status == 0 }
+func (e *event) isGoodExit() bool { return e.Kind == logs.Ended && e.weight == nothing }
+
+// isRequest reports whether an event asks the job to end.
+func (e *event) isRequest() bool { return e.weight == asked || e.Kind == logs.Asked }
 
 // isInterrupt reports whether an event is the job's own user ending it.
 func (e *event) isInterrupt() bool { return e.weight == asked && e.entry.Action == triage.None }

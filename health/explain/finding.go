@@ -77,7 +77,7 @@ func (e *event) finding() *Finding {
 	message := e.Message()
 	f.Owner, f.Action, f.Fix, f.Command, f.Inferred = entry.Owner, entry.Action, entry.FixFor(message), entry.Command, e.inferred
 	f.Summary, f.Details, f.Subjects.PIDs = entry.Summary(message), entry.Read(message), entry.Subjects(message).PIDs
-	if entry.Code == catalog.JobException {
+	if entry.Code == catalog.JobException || entry.General && entry.Owner == triage.Job && e.isOwnMistake() {
 		const longest = 160
 		f.Summary = e.Text
 		if len(e.Text) > longest {
@@ -87,9 +87,9 @@ func (e *event) finding() *Finding {
 			f.Summary += " at " + f.Where.String()
 		}
 	}
-	if e.Exit != nil && e.weight != wrapper {
+	if e.Kind == logs.Ended && e.File == "" && e.weight != wrapper {
 		f.Summary = e.Exit.String() + ": " + f.Summary
-	} else if e.Exit != nil {
+	} else if e.Kind == logs.Ended && e.weight == wrapper {
 		f.Summary = e.Exit.String() + ", and no log says why"
 	}
 	// What names a place to look is no help where the log has no such place.

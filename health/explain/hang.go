@@ -8,9 +8,14 @@ import (
 	"strings"
 
 	"github.com/tpuprobe/tpuprobe/health/catalog"
+	"github.com/tpuprobe/tpuprobe/health/hang"
 	"github.com/tpuprobe/tpuprobe/health/triage"
 	"github.com/tpuprobe/tpuprobe/probe/logs"
+	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
+
+// Hang is the code of a job that stood still, with no message that says why.
+const Hang = "hang"
 
 // watchdog returns the last word of anything that watched a worker stand still, or nil.
 func (a *attempt) watchdog() *event {
@@ -27,20 +32,109 @@ func (a *attempt) watchdog() *event {
 
 // blameHang returns the cause of a hang in which no worker has an error of its own.
 func (q *inquiry) blameHang(hung []*attempt) cause {
-	if c, ok := q.compareStalls(); ok {
-		return c
+	stacks, hasStacks := q.compareStacks()
+	stalls, hasStalls := q.compareStalls()
+	switch {
+	case hasStacks && (!hasStalls || len(stacks.finding.Subjects.Workers) > 0):
+		return stacks
+	case hasStalls:
+		return stalls
 	}
 	shown := cmp.Or(hung[0].watchdog(), hung[0].lead)
 	if shown.weight == stalled && shown.entry != nil {
 		return cause{shown.finding(), shown}
 	}
-	kind := triage.Kind{Code: "hang"}
+	kind := triage.Kind{Code: Hang}
 	f := &Finding{
 		Finding: kind.Fail("the job stood still, and the logs do not show where",
-			"run it under tpuprobe run, which prints each worker's stacks when it hangs"),
+			"run tpuprobe stacks on each host while it hangs, or start it with tpuprobe run, which then does"),
 		File: shown.File, Line: shown.cited.Line, Time: shown.Time, Text: shown.cited.Text,
 	}
 	return cause{f, shown}
+}
+
+// A dump is the last stacks of one worker, or none.
+type dump struct {
+	*event
+	id   int
+	name string
+}
+
+// dumps returns one for each worker, by id. Several workers may share a log.
+func (q *inquiry) dumps() (dumps []dump) {
+	for _, a := range q.all {
+		last := map[int]*event{}
+		for _, p := range a.parts {
+			for _, e := range p.events {
+				if e.Kind == logs.Dump {
+					last[cmp.Or(a.id+1, e.Worker+1)-1] = e
+				} else if e.Kind == logs.Steps && !p.mixed && p.ending == nil {
+					clear(last)
+				}
+			}
+		}
+		if len(last) == 0 && a.id != logs.NoWorker {
+			last[a.id] = nil
+		}
+		for id, e := range last {
+			dumps = append(dumps, dump{e, id, cmp.Or(a.name, a.parts[0].log.Name)})
+		}
+	}
+	slices.SortFunc(dumps, func(a, b dump) int { return cmp.Or(cmp.Compare(a.id, b.id), strings.Compare(a.name, b.name)) })
+	return dumps
+}
+
+// compareStacks names the workers whose Python stacks show that they hold up the others.
+func (q *inquiry) compareStacks() (cause, bool) {
+	dumps := q.dumps()
+	stacks := make([]snapshot.Stacks, len(dumps))
+	for i, d := range dumps {
+		if d.event != nil {
+			stacks[i] = *d.Stacks
+		}
+	}
+	c := hang.Compare(stacks)
+	if len(c.Unread) == len(dumps) {
+		return cause{}, false
+	}
+	who := func(indexes []int) string {
+		var ids []int
+		for _, i := range indexes {
+			ids = append(ids, dumps[i].id)
+		}
+		switch {
+		case !slices.Contains(ids, logs.NoWorker):
+			return workersText(ids)
+		case len(dumps) == 1:
+			return "the job"
+		case len(ids) == 1:
+			return dumps[indexes[0]].name
+		}
+		return fmt.Sprintf("%s and %d more", dumps[indexes[0]].name, len(ids)-1)
+	}
+	summary, details := c.Describe(who)
+	f := &Finding{Finding: triage.Kind{Code: Hang}.Fail(summary, "look at what the line above waits for", details...)}
+	shown := dumps[slices.IndexFunc(dumps, func(d dump) bool { return d.event != nil })]
+	suspects := c.Suspects
+	if len(suspects) > 0 {
+		shown = dumps[suspects[0]]
+	} else if few := len(c.Unread); few > 0 && 2*few < len(dumps) {
+		// tpuprobe run prints stacks only of a job that shows no work.
+		suspects, f.Summary = c.Unread, "the others wait for "+who(c.Unread)+", where no stacks were logged"
+		f.Fix = "read that log: its job may have died, or be busy alone for longer than the limit"
+	}
+	for _, i := range suspects {
+		f.add(&worker{id: dumps[i].id}, logs.NoWorker)
+	}
+	mayWaitForPeer := slices.Contains([]hang.Activity{hang.Collective, hang.Device, hang.Native, hang.Unknown}, c.Activity)
+	if c.Activity != hang.Stopped && (len(c.Suspects) > 0 || !mayWaitForPeer && len(c.Unread) == 0) {
+		f.Owner, f.Action, f.Inferred = triage.Job, triage.FixJob, true
+	}
+	if c.Where.File != "" {
+		f.Where = whereOf(c.Where, shown.log)
+	}
+	f.File, f.Line, f.Time, f.Text = shown.File, shown.Line, shown.Time, shown.Text
+	return cause{f, shown.event}, true
 }
 
 // A stall is libtpu's report that a worker's cores do not move.

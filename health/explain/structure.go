@@ -41,6 +41,10 @@ func (j *job) infer(e *event) {
 	if e.Kind == logs.Crash || e.Kind == logs.Fatal && e.entry == nil {
 		defer j.inferFromStack(e)
 	}
+	// A call with wrong arguments may come from other versions, but not if it is the user's own.
+	if e.entry != nil && e.entry.General && e.entry.Owner == triage.Environment && e.Class() == "TypeError" && e.isOwnMistake() {
+		e.entry = nil
+	}
 	isVague := e.entry == nil || e.entry.Role == catalog.Wraps
 	if !isVague || e.isCut() || e.Kind == logs.Message && e.entry == nil || e.level == logs.Info {
 		return

@@ -194,8 +194,8 @@ func exitWorker(text string) int {
 }
 
 // fromRun reads a line of tpuprobe run. What it saw is evidence, and what it made of that is not.
-// It adds what the line tells of the coming exit to pending.
-func fromRun(text string, pending *Exit) (Kind, *Exit) {
+func (p *process) fromRun(text string) (Kind, *Exit) {
+	pending := &p.exit
 	wordAfter := func(before string) string {
 		_, rest, _ := strings.Cut(text, before)
 		word, unit, _ := strings.Cut(rest, " ")
@@ -217,18 +217,23 @@ func fromRun(text string, pending *Exit) (Kind, *Exit) {
 		return Ended, &exit
 	case has(idle):
 		long, _ := time.ParseDuration(wordAfter(idle))
-		pending.Took = long // until the exit tells its own
+		p.idle = long
 		return Idle, &Exit{Idle: long}
+	case has("the job is stopped"):
+		return Idle, new(Exit)
 	case has("the job shows work again"), has("the job goes on"):
 		return Steps, nil
 	case has("ending the job, which has crashed"):
 		pending.Crashed = true
 	case has("ending the job"):
-		pending.Idle = max(pending.Took, time.Second)
+		pending.Idle = max(p.idle, time.Second)
+		return Asked, new(*pending)
 	case has("the job was told to end by "):
 		pending.Asked = strings.Clone(wordAfter(" by "))
+		return Asked, new(*pending)
 	case has("the host is being preempted"):
 		pending.Preempted = true
+		return Asked, new(*pending)
 	}
 	return Message, nil
 }

@@ -128,11 +128,28 @@ func (r *Reader) fit() int {
 				for i := range record.More {
 					record.More[i] = shortened(record.More[i], b.text/4)
 				}
+				if record.Stacks != nil && b.records == minRecords {
+					record.Stacks = mainThreads(*record.Stacks)
+				}
 				b.spent += record.size()
 			}
 		}
 	}
 	return b.spent
+}
+
+// mainThreads returns the little of a dump that comparing it with others needs.
+func mainThreads(stacks snapshot.Stacks) *snapshot.Stacks {
+	const processes, frames = 2, 16
+	kept := slices.Clone(stacks.Processes[:min(len(stacks.Processes), processes)])
+	for i, p := range kept {
+		t := p.MainThread()
+		if n := len(t.Frames); n > frames {
+			t.Frames = slices.Concat(t.Frames[:frames/2], t.Frames[n-frames/2:])
+		}
+		kept[i].Threads = []snapshot.Thread{t}
+	}
+	return &snapshot.Stacks{Processes: kept}
 }
 
 // size returns about how many bytes a record takes.

@@ -28,9 +28,10 @@ type process struct {
 	rank  int
 	trace *traceback
 	dump  *dump
-	open  *Record // the message that may go on
-	link  Link    // of the next traceback
-	exit  Exit    // what tpuprobe run has said of the coming exit
+	open  *Record       // the message that may go on
+	link  Link          // of the next traceback
+	exit  Exit          // what tpuprobe run has said of the coming exit
+	idle  time.Duration // and for how long it saw no work
 	// afterRun is set while the lines are those of an explanation by tpuprobe run.
 	afterRun bool
 }
@@ -159,11 +160,11 @@ func (m moment) ownLine() bool {
 	if m.dumpLine() {
 		return true
 	}
-	kind, exit := fromRun(m.l.body, &m.p.exit)
+	kind, exit := m.p.fromRun(m.l.body)
 	switch kind {
 	case Steps:
 		m.step(report{})
-	case Ended, Idle:
+	case Ended, Asked, Idle:
 		r := m.record(kind)
 		r.Text, r.Exit = safe(m.l.body, briefText), exit
 		m.w.keep(m.s, r)
@@ -401,7 +402,7 @@ func (w *Writer) endProcess(s *stream, p *process) {
 		p.trace = nil
 		w.keep(s, t.record)
 	}
-	w.endDump(s, p)
+	w.endDump(p)
 }
 
 func (w *Writer) keepLastWords(s *stream) {

@@ -80,6 +80,7 @@ const (
 	Fatal                 // a line after which a process aborts
 	Crash                 // a process's own word on the signal that it got, with its stack
 	Ended                 // a shell's or a launcher's word that a process is gone
+	Asked                 // tpuprobe run's word that the job is told to end
 	Idle                  // tpuprobe run's word that the job shows no sign of work
 	Dump                  // the stacks of a job that still runs
 )
@@ -128,7 +129,8 @@ type Record struct {
 	Exact bool      `json:"exact,omitempty"`
 	Until time.Time `json:"until,omitzero"` // a time by which it had been written
 	Last  Place     `json:"last,omitzero"`  // its last line, or its last repeat
-	// Before is the last line before it, and Routine the last that was logged as information.
+	// Before is the last line before it, or a fatal line's own prefix, which names the source
+	// file. Routine is the last line that was logged as information.
 	Before  Before `json:"before,omitzero"`
 	Routine Place  `json:"routine,omitzero"`
 
@@ -138,7 +140,7 @@ type Record struct {
 	Link   Link             `json:"link,omitempty"`
 
 	Run    *Run             `json:"run,omitempty"`  // of Steps
-	Exit   *Exit            `json:"exit,omitempty"` // of Ended and Idle
+	Exit   *Exit            `json:"exit,omitempty"` // of Ended, Asked and Idle
 	Stacks *snapshot.Stacks `json:"stacks,omitempty"`
 }
 

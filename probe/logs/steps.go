@@ -65,7 +65,7 @@ func counter(text, word string) (at, number int) {
 		isWord := at == 0 || !isNameByte(text[at-1]) || strings.HasSuffix(before, "global_") || strings.HasSuffix(before, "train_")
 		value := strings.TrimLeft(text[from:], `'":= `)
 		number, rest, ok := cutNumber(value, 12)
-		if ok && isWord && len(value) < len(text[from:]) && !shaped(rest, ".9") {
+		if ok && isWord && len(value) < len(text[from:]) && !shaped(rest, ".9") && (rest == "" || !isNameByte(rest[0])) {
 			return at, number
 		}
 	}

@@ -119,6 +119,11 @@ func (w *Writer) Exit(e Exit) {
 	w.addNow(&Record{Kind: Ended, Exit: &e}, e.Time)
 }
 
+// Asked tells that the job is now told to end, and why. What it logs from here on is no failure.
+func (w *Writer) Asked(why Exit) {
+	w.addNow(&Record{Kind: Asked, Exit: &why}, why.Time)
+}
+
 // Stacks adds the stacks of the job whose output this is, which shows no sign of work.
 func (w *Writer) Stacks(stacks snapshot.Stacks) {
 	w.addNow(&Record{Kind: Dump, Stacks: &stacks}, time.Time{})
@@ -133,7 +138,9 @@ func (w *Writer) addNow(r *Record, t time.Time) {
 	r.Worker, r.Exact, r.Before, r.Routine = NoWorker, true, s.before.safe(), s.Routine
 	r.Place = Place{w.at, cmp.Or(t, time.Now()).UTC()}
 	s.sawTime(r.Time)
-	w.endRecords(s)
+	if r.Kind == Ended {
+		w.endRecords(s)
+	}
 	w.keep(s, r)
 }
 

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tpuprobe/tpuprobe/health/catalog"
 	"github.com/tpuprobe/tpuprobe/health/explain"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
@@ -89,7 +88,7 @@ func (p *page) cause(c explain.Finding) {
 	}
 	if len(c.Evidence) == 0 {
 		p.cite(c, 4)
-		if c.Where != nil && c.Code != catalog.JobException { // whose summary has it
+		if c.Where != nil && !strings.HasSuffix(c.Summary, c.Where.String()) {
 			p.wrap(span{}, "at "+c.Where.String(), inkPlain)
 		}
 	}
@@ -182,7 +181,7 @@ func (p *page) title(f explain.Finding, isCause bool) string {
 	default:
 		parts = append(parts, f.Time.Format("Jan 2 15:04:05"))
 	}
-	if who := f.Who(); who != "" && !strings.HasPrefix(f.Summary, who+" ") {
+	if who := f.Who(); who != "" && len(f.Evidence) == 0 {
 		parts = append(parts, who)
 	}
 	summary := f.Summary
