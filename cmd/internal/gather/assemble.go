@@ -20,6 +20,7 @@ const maxHeads = 128
 // An assembler puts snapshots together from pieces in any order.
 type assembler struct {
 	open  map[pieceKey]map[int]string // the data by number
+	whole map[pieceKey]bool           // a piece of these that comes again is not the start of another snapshot
 	held  int                         // bytes in open
 	heads [][]byte                    // lines that another host's output cut into
 	done  func(document)
@@ -73,6 +74,9 @@ func (a *assembler) rejoin(tail []byte) (found bool) {
 }
 
 func (a *assembler) add(p piece) {
+	if a.whole[p.pieceKey] {
+		return
+	}
 	if a.open[p.pieceKey] == nil {
 		a.open[p.pieceKey] = make(map[int]string)
 	}
@@ -84,6 +88,7 @@ func (a *assembler) add(p piece) {
 		return
 	}
 	delete(a.open, p.pieceKey)
+	a.whole[p.pieceKey] = true
 	a.held -= p.count * pieceSize
 	var data strings.Builder
 	for number := range p.count {

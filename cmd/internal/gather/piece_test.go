@@ -82,6 +82,8 @@ func TestALostPieceNamesItsHostAndCostsNoOther(t *testing.T) {
 	}{
 		"whole, with CRLF":    {strings.ReplaceAll(mix(1, a, b), "\n", "\r\n"), []string{"a", "b"}},
 		"labelled pieces":     {strings.ReplaceAll(mix(1, a, b), pieceMark, "7: "+pieceMark), []string{"a", "b"}},
+		"the last, twice":     {mix(1, a, b) + b[len(b)-1], []string{"a", "b"}},
+		"all, twice":          {mix(1, a, b, b), []string{"a", "b"}},
 		"lost":                {mix(1, a, b[1:]), []string{"a", lost}},
 		"changed":             {mix(1, a, flipped), []string{"a", lost}},
 		"srun":                {mix(1, task0, task1, []string{"srun: job 7 queued\n", " 2: hello\n"}), []string{"a", "b"}},

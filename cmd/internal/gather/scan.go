@@ -97,7 +97,7 @@ func split(r io.Reader, stop func() bool, found func(document)) error {
 	defer buffers.Put(buf)
 	lines.Buffer(buf[:], snapshot.MaxSize)
 
-	pieces := assembler{open: make(map[pieceKey]map[int]string), done: found}
+	pieces := assembler{open: make(map[pieceKey]map[int]string), whole: make(map[pieceKey]bool), done: found}
 	defer pieces.finish()
 	labelled := tasks{open: make(map[string][]byte), done: found}
 	defer labelled.finish()
