@@ -13,6 +13,7 @@ import (
 type Config struct {
 	Profile     Profile  // empty for Cron
 	Skip        []string // ids of rules that report Skip, and are not probed for
+	Require     []string // ids of rules that are Unknown, and count, where they could not be checked
 	ExpectChips int      // the host must have this many chips; zero for no demand
 	MinCores    int      // at least this many devices must be at work, in any profile
 	Levels      []Level  // of two for one rule and profile, the later counts
@@ -54,7 +55,7 @@ func (c Config) Needs() snapshot.Request {
 
 func (c Config) settings() engine.Settings {
 	return engine.Settings{
-		Profile: cmp.Or(c.Profile, Cron), Skip: c.Skip, ExpectChips: c.ExpectChips, MinCores: c.MinCores,
+		Profile: cmp.Or(c.Profile, Cron), Skip: c.Skip, Require: c.Require, ExpectChips: c.ExpectChips, MinCores: c.MinCores,
 		Levels: c.Levels, Tunings: c.Tunings, Silences: c.Silences,
 	}
 }

@@ -127,7 +127,7 @@ func (c CustomRule) check(h *engine.Host, m snapshot.Metric) engine.Finding {
 		}
 	}
 	if judged == 0 {
-		return fs.Or(engine.Skipped(m.Name + " has no values"))
+		return fs.Or(engine.Unchecked(m.Name + " has no values"))
 	}
 	return fs.Or(engine.Passed(name + " is within its limits"))
 }

@@ -66,7 +66,7 @@ func TestProfilesHoldTheirRules(t *testing.T) {
 	c := Config{Profile: Readiness, Skip: []string{"chip-status"}, Levels: []Level{{Rule: "pci-errors", Profile: Readiness, Status: Skip}, {Rule: "memlock", Profile: Readiness, Status: Warn}, {Rule: "job-hang", Profile: Cron, Status: Skip}}}
 	r := Check(build("v6e x4"), c)
 	got := strings.Join(seq.Map(r.Results, func(res Result) string { return res.Rule }), " ")
-	if want := "chips-present chips-count driver-bound device-nodes chip-status memlock slice-error job-hang fault-repeats errors-grow rule-flaps job-stalled"; got != want {
+	if want := "chips-present chips-count driver-bound device-nodes chip-status memlock slice-error job-hang lasting-faults fault-repeats errors-grow rule-flaps job-stalled"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if res := resultOf(t, r, "chip-status"); res.Status != Skip || !strings.Contains(res.Summary, "request") {

@@ -27,6 +27,8 @@ type Report struct {
 	// Results has an entry for each rule of the profile, in the order of
 	// [Rules], and then for each custom rule.
 	Results []Result `json:"results"`
+	// Unchecked has the ids of the rules that apply to the host, and lacked their evidence.
+	Unchecked []string `json:"unchecked,omitzero"`
 
 	// LeadRule, Owner and Action are those of the result that explains a
 	// verdict other than Pass.
@@ -64,6 +66,12 @@ func (r Report) Lead() (Result, bool) {
 // with returns r with the findings as its results, and their verdict.
 func (r Report) with(findings []Result) Report {
 	r.Status, r.Results = engine.Verdict(findings), seq.Map(findings, published)
+	r.Unchecked = []string{}
+	for _, f := range findings {
+		if f.Unchecked() {
+			r.Unchecked = append(r.Unchecked, f.Rule)
+		}
+	}
 	i := slices.IndexFunc(findings, func(f Result) bool { return f.Counts() && f.Status == r.Status })
 	if i >= 0 && r.Status != Pass {
 		r.LeadRule, r.Owner, r.Action = findings[i].Rule, findings[i].Owner, findings[i].Action

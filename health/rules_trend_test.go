@@ -53,7 +53,7 @@ func trendTables() []ruleTable {
 	held := snapshot.Episode{Rule: "devices-free", Status: "fail", Code: "x", Owner: "host", Action: "stop-holder", Start: taken}
 	lost := func(s *snap) { lose(&s.Past, denied) }
 	const minute = time.Minute
-	return []ruleTable{
+	return append(lastingTables(), []ruleTable{
 		{"job-stalled", Cron, []scenario{
 			{name: "25 s", edit: all(still, after(5, 5*time.Second, unchanged)), want: Warn, code: "job-stalled", pids: []int{4112}},
 			{name: "24 s", edit: all(still, after(4, 6*time.Second, unchanged)), want: Pass},
@@ -62,6 +62,8 @@ func trendTables() []ruleTable {
 			{name: "a compile", edit: all(load(0, 0, 50), after(5, minute, unchanged)), want: Pass},
 			{name: "the first compile", edit: all(load(0, 2, 0), after(5, minute, unchanged)), want: Pass},
 			{name: "work between", edit: all(load(90, 2, 50), after(5, minute, unchanged)), want: Pass},
+			{name: "seen by readiness too", edit: all(still, after(5, minute, func(i int, x *snapshot.Sample) { x.Job = []string{x.Job, snapshot.UnseenJob}[i%2] })), want: Warn, code: "job-stalled"},
+			{name: "in readiness", edit: all(still, after(5, minute, unchanged)), config: Config{Profile: Readiness}, want: Warn, code: "job-stalled"},
 			{name: "another job", edit: all(still, after(5, minute, func(_ int, x *snapshot.Sample) { x.Job = "7" })), want: Skip},
 			{name: "no past", edit: still, want: Skip},
 			{name: "a lost past", edit: all(still, lost), want: Skip},
@@ -113,7 +115,7 @@ func trendTables() []ruleTable {
 			{name: "one chip on disk", machine: "v6e x1", edit: onDisk("v6e-1", "2,2,1"), want: Pass},
 			{name: "another VM's disk", edit: onDisk("v5litepod-8", "2,4,1"), want: Pass},
 		}},
-	}
+	}...)
 }
 
 func onDisk(accelerator, bounds string) edit {

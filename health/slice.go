@@ -49,6 +49,12 @@ func (c *SliceCheck) Report() SliceReport {
 		outcomes = []Result{wrongConfig(c.invalid)}
 	}
 	report := Report{Schema: schema, Profile: c.all.Profile, Accelerator: c.all.Accelerator(), Time: c.all.Time()}.with(outcomes)
+	report.Unchecked = report.Unchecked[:0]
+	for _, r := range report.Results {
+		if r.Unchecked() || c.all.Unchecked(r.Rule) {
+			report.Unchecked = append(report.Unchecked, r.Rule)
+		}
+	}
 	if lead, ok := c.all.Lead(outcomes); ok {
 		report.LeadRule, report.Owner, report.Action = lead.Rule, lead.Owner, lead.Action
 	}

@@ -50,6 +50,11 @@ func (c Config) Validate() error {
 			return fmt.Errorf("cannot skip %q: there is no such rule", id)
 		}
 	}
+	for _, id := range c.Require {
+		if !hosts.Runs(id) && !slice.Runs(id) {
+			return fmt.Errorf("cannot require %q: it is skipped, or no rule of the %s profile", id, hosts.Profile)
+		}
+	}
 	for _, l := range c.Levels {
 		err := validateLevel(l, hosts.Find(l.Rule))
 		if r := slice.Find(l.Rule); r != nil {

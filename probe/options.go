@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 
+	"github.com/tpuprobe/tpuprobe/probe/internal/loader"
 	"github.com/tpuprobe/tpuprobe/probe/internal/metrics"
 	"github.com/tpuprobe/tpuprobe/probe/internal/python"
 	"github.com/tpuprobe/tpuprobe/probe/internal/source"
@@ -24,10 +25,16 @@ const (
 	LibtpuInProcess LibtpuMode = "in-process"
 )
 
+// SDKTurns keeps the probes of one node to one read of libtpu's SDK a minute.
+// A probe that may not read it, or has no libtpu, goes by the last reading.
+type SDKTurns = loader.Turns
+
 // Options say where to look. The zero Options probe this host and load no libtpu.
 type Options struct {
 	// Root is the folder that holds the host's "/".
 	Root string
+	// NodeName replaces the host's name, which in a pod is the pod's. SliceName names its slice.
+	NodeName, SliceName string
 	// Env is the job's environment, as KEY=value. Nil means this process's.
 	Env []string
 	// MetricsAddrs are gRPC endpoints, as HOST:PORT, in place of the job's own.
@@ -38,6 +45,8 @@ type Options struct {
 	LibtpuMode LibtpuMode
 	// NoSDK leaves libtpu's monitoring SDK alone, and so the control agent that it dials.
 	NoSDK bool
+	// SDKTurns, if set, shares the SDK's readings with the node's other probes.
+	SDKTurns SDKTurns
 	// Python is the interpreter, under Root, whose environment is looked at. Only Imports runs it.
 	Python string
 	// Job is the command line of the job that is to start, in this process's

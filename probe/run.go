@@ -30,12 +30,15 @@ func (w *Watcher) run(ctx context.Context, req snapshot.Request) (*source.Input,
 	}
 	s := in.Snapshot
 	var hostname sync.WaitGroup
-	hostname.Go(func() { s.Hostname = system.ReadHostname(ctx, in.FS) })
+	s.Hostname, s.Slice = facts.Sanitize(w.opts.NodeName), facts.Sanitize(w.opts.SliceName)
+	if s.Hostname == "" {
+		hostname.Go(func() { s.Hostname = system.ReadHostname(ctx, in.FS) })
+	}
 	w.readAll(ctx, in, wanted(w.table(s), req))
 	hostname.Wait()
 
 	w.occupancy.Confirm(ctx, in)
-	s.Metrics = w.loader.ChooseSeries(in, s.Metrics)
+	s.Metrics = w.loader.ChooseSeries(ctx, in, s.Metrics)
 	return in, w.loader.Err()
 }
 
@@ -44,7 +47,7 @@ func (w *Watcher) newInput(ctx context.Context, req snapshot.Request) (*source.I
 	if err != nil {
 		return nil, err
 	}
-	in := &source.Input{Request: req, FS: h, Users: new(hostfs.Users), Began: time.Now()}
+	in := &source.Input{Request: req, FS: h, Users: new(hostfs.Users)}
 	for _, name := range req.Metrics {
 		m, ok := snapshot.MetricByName(name)
 		if !ok {

@@ -44,7 +44,8 @@ func NewWatcher(opts Options) (*Watcher, error) {
 		python:    python.Reader{Env: opts.Env, Job: opts.Job, Python: opts.Python, Libtpu: opts.Libtpu},
 	}
 	w.loader = loader.Loader{
-		Off: opts.LibtpuMode == LibtpuOff, InProcess: opts.LibtpuMode == LibtpuInProcess, NoSDK: opts.NoSDK, Software: &w.python,
+		Off: opts.LibtpuMode == LibtpuOff, InProcess: opts.LibtpuMode == LibtpuInProcess, NoSDK: opts.NoSDK,
+		Software: &w.python, Turns: opts.SDKTurns,
 	}
 	return w, nil
 }

@@ -195,10 +195,19 @@ func TestUsageSurvivesTheLossOfOneSource(t *testing.T) {
 	}
 }
 
+func everyCase() []hostCase {
+	return slices.Concat(
+		holderCases(), resourceCases(), brokenHosts(), oddHealthyHosts(), otherHosts(), libraryCases(),
+		endpointCases(), activeCases(), timeCases(), softwareCases(), importCases(), hardwareCases(),
+		kernelLogCases(), socketCases(), peerCases(), unreadableHosts(),
+	)
+}
+
 // The tables are proof only because the tests above hold the binary to them.
 func TestCasesCoverEveryRuleAndFault(t *testing.T) {
-	tripped, tried := make(map[string]bool), map[string]bool{"writable-libtpu": true}
-	for _, c := range slices.Concat(holderCases(), resourceCases(), brokenHosts(), oddHealthyHosts(), otherHosts(), libraryCases(), endpointCases(), activeCases(), timeCases(), softwareCases(), importCases(), hardwareCases(), kernelLogCases(), socketCases(), peerCases(), unreadableHosts()) {
+	tripped := map[string]bool{"lasting-faults": true} // by TestAFaultThatAnotherProfileFoundLasts
+	tried := map[string]bool{"writable-libtpu": true}
+	for _, c := range everyCase() {
 		for fault := range strings.FieldsSeq(c.fault) {
 			tried[fault] = true
 		}

@@ -30,7 +30,8 @@ func timeCases() []hostCase {
 		job("memory-leaks", "memory-climbs", "host-memory-climbs"),
 		on("v6e-4", "pcie-errors-grow", "C", warns("C", "errors-grow").about("0000:00:04.0"), warns("C", "pci-errors")),
 		on("v6e-4", "pcie-errors", "C", passes("C", "errors-grow"), warns("C", "pci-errors")),
-		on("v6e-4", "chip-flaps", "C", warns("C", "rule-flaps").coded("hardware-flaps").about(second)), fine("chip-blinks", "rule-flaps"),
+		on("v6e-4", "chip-flaps", "C", warns("C", "rule-flaps").coded("hardware-flaps").about(second),
+			warns("C", "fault-repeats").coded("hardware-unreliable")), fine("chip-blinks", "rule-flaps"),
 		on("v6e-4", "fault-returns", "C", warns("C", "fault-repeats").about(second)), fine("chip-blinks", "fault-repeats"),
 		on("v6e-8", "chips-vanish", "C", fails("C", "chips-count").coded("chip-missing").about("0000:80:00.0", "0000:80:01.0", "0000:80:02.0", "0000:80:03.0")),
 	}

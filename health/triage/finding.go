@@ -24,10 +24,38 @@ type Finding struct {
 	// Notable marks a pass or a skip that a reader needs to see, such as one that
 	// rests on a part of the evidence.
 	Notable bool `json:"notable,omitempty"`
+	// Skipped says why a rule was skipped.
+	Skipped SkipReason `json:"skipped,omitempty"`
+	// Remembered marks a fault that an earlier check found, and whose rule has not been checked since.
+	Remembered bool `json:"remembered,omitempty"`
+	// RestsOn names what showed a fault, where a check without that cannot refute it.
+	RestsOn string `json:"rests_on,omitempty"`
 	// Minor marks an unknown of a rule that could at most have warned.
 	Minor bool `json:"-"`
 	// Others are the less grave findings of the same rule, until a report writes them into Evidence.
 	Others []Finding `json:"-"`
+}
+
+// A SkipReason says why a rule gave no answer.
+type SkipReason string
+
+// The reasons for a skip.
+const (
+	NotApplicable SkipReason = ""            // there is nothing to judge, such as no job
+	NoEvidence    SkipReason = "no-evidence" // it applies, and what it judges by was not to be had
+	NotAsked      SkipReason = "not-asked"   // it was left out, or needs a flag that was not given
+	Explained     SkipReason = "explained"   // another rule reports the cause
+)
+
+// Unchecked reports whether f's rule applies, and lacked its evidence.
+func (f Finding) Unchecked() bool {
+	return f.Status == Unknown || f.Skipped == NoEvidence || f.Remembered
+}
+
+// Resting returns f as a finding that a check without basis cannot refute.
+func (f Finding) Resting(basis string) Finding {
+	f.RestsOn = basis
+	return f
 }
 
 // Counts reports whether f has a say in the verdict.

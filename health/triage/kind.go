@@ -15,6 +15,11 @@ type Kind struct {
 	SliceCommand string `json:"-"`
 }
 
+// OfMachine reports whether this kind is wrong with the hardware or the host, and is not merely a process in the way.
+func (k Kind) OfMachine() bool {
+	return k.Owner == Hardware || k.Owner == Host && k.Action != StopHolder && k.Action != Wait
+}
+
 // A Clearing says when a finding goes away with nobody's help.
 type Clearing uint8
 

@@ -18,6 +18,8 @@ type Past struct {
 	// Chips are the addresses of the most chips that the machine was seen with.
 	Chips    []string  `json:"chips,omitempty"`
 	Episodes []Episode `json:"episodes,omitempty"` // those since the last repair, oldest first
+	Repaired bool      `json:"repaired,omitempty"` // a repair has been acknowledged
+	Folder   string    `json:"folder,omitempty"`   // the state folder that this is from, if any
 }
 
 // An Episode is a time in which one rule had one finding.
@@ -28,6 +30,8 @@ type Episode struct {
 	Code    string    `json:"code"`
 	Owner   string    `json:"owner"`
 	Action  string    `json:"action"`
+	Summary string    `json:"summary,omitempty"`
+	RestsOn string    `json:"rests_on,omitempty"` // what showed it, if a check can lack that
 	Chips   []string  `json:"chips,omitempty"`
 	Boot    string    `json:"boot,omitempty"`
 	Start   time.Time `json:"start"`

@@ -17,6 +17,9 @@ const (
 	metricSavesEnded = "orbax_write_success_count"
 )
 
+// UnseenJob is the name of a job that answers, and whose processes were not seen.
+const UnseenJob = "unseen"
+
 // A Sample is the part of a snapshot that is compared over time. What the
 // snapshot does not tell is nil.
 type Sample struct {
@@ -77,7 +80,7 @@ func (s *Snapshot) Sample() Sample {
 
 // jobName goes by the oldest holder, as workers come and go under it.
 func (s *Snapshot) jobName() string {
-	name, oldest := "unseen", time.Time{}
+	name, oldest := UnseenJob, time.Time{}
 	for _, h := range s.Holders(s.Chips()...) {
 		if oldest.IsZero() || h.Started.Before(oldest) {
 			name, oldest = strconv.Itoa(h.PID), h.Started

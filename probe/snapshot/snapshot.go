@@ -17,6 +17,7 @@ type Snapshot struct {
 	Schema   int       `json:"schema"`
 	Time     time.Time `json:"time"`
 	Hostname string    `json:"hostname,omitempty"`
+	Slice    string    `json:"slice_name,omitempty"` // if one was given; see [Snapshot.SliceName]
 
 	Bus        Fact[Bus]         `json:"bus,omitzero" source:"bus"`
 	Nodes      Fact[[]Node]      `json:"nodes,omitzero" source:"nodes"`

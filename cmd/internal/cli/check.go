@@ -27,8 +27,10 @@ func (a *app) check(ctx context.Context, args []string) error {
 // parseCheck returns the flags that it has read, even with an error.
 func (a *app) parseCheck(args []string) (*gateFlags, error) {
 	fs := newFlags()
-	f := a.addGateFlags(fs, health.Cron, "table", "json", "line", "findings", "nagios", "prometheus")
+	f := a.addGateFlags(fs, health.Cron, "table", "json", "line", "findings", "node", "nagios", "prometheus")
 	fs.DurationVar(&f.observe, "observe", 0, "in cron, watch the job for `DURATION` first; 30s shows a stall")
+	fs.BoolVar(&f.ifChanged, "if-changed", false, "print only when the host's findings are not those printed last; needs --state")
+	fs.StringVar(&f.drainedFor, "drained-for", "", "with -o node, hold the node until the rule with this `ID` has passed")
 	f.host.replayFlag(fs)
 	if err := a.parseGate(fs, f, args); err != nil {
 		return f, err
@@ -36,6 +38,10 @@ func (a *app) parseCheck(args []string) (*gateFlags, error) {
 	switch {
 	case f.host.from != "" && (f.wait > 0 || f.active.on || len(f.job) > 0):
 		return f, errors.New("--from replays the past, so it does not go with --wait, --active or a job")
+	case f.ifChanged && (!f.host.memory().Writes() || f.outputFile != ""):
+		return f, errors.New("--if-changed needs --state to remember what it printed, and does not go with --output-file")
+	case f.drainedFor != "" && *f.format != "node":
+		return f, errors.New("--drained-for goes with -o node")
 	case f.observe < 0:
 		return f, errors.New("--observe cannot be negative")
 	case f.observe > 0 && (f.host.from != "" || *f.policy.profile != string(health.Cron)):
@@ -72,10 +78,10 @@ func (a *app) runCheck(parent context.Context, f *gateFlags) error {
 	if err != nil {
 		return exitIfInterrupted(err)
 	}
-	out := render.Outcome{Snapshot: v.Snapshot, Report: v.Report, Elapsed: time.Since(began), Strict: f.strict, Transitions: f.memory.Transitions()}
+	out := render.Outcome{Snapshot: v.Snapshot, Report: v.Report, Elapsed: time.Since(began), Strict: f.strict, Transitions: g.Memory.Transitions()}
 
 	code := verdictCode(out.Report.Status, f.strict)
-	if err := a.report(parent, f, out); err != nil {
+	if err := a.report(parent, f, cfg, out); err != nil {
 		if code != 1 {
 			return err
 		}
@@ -103,14 +109,18 @@ func verdictCode(s health.Status, strict bool) exitCode {
 }
 
 // report writes the outcome where the flags send it.
-func (a *app) report(ctx context.Context, f *gateFlags, out render.Outcome) error {
+func (a *app) report(ctx context.Context, f *gateFlags, cfg health.Config, out render.Outcome) error {
 	w := a.stdout
 	if len(f.job) > 0 {
 		w = a.stderr // stdout is the job's
 	}
 	var style render.Style
 	if f.outputFile == "" {
-		if f.quiet && out.Report.Status == health.Pass {
+		quiet := f.quiet && out.Report.Status == health.Pass && *f.format != "node" // a node that passes may have to be held
+		if f.ifChanged {
+			quiet = !f.host.memory().Tell(ctx, out.Report)
+		}
+		if quiet {
 			return nil
 		}
 		style = render.StyleOf(w)
@@ -124,6 +134,8 @@ func (a *app) report(ctx context.Context, f *gateFlags, out render.Outcome) erro
 		text = render.Line(out.Report)
 	case "findings":
 		text = render.Findings(out.Report)
+	case "node":
+		text = render.Node(health.Node{DrainedFor: f.drainedFor, Strict: f.strict}.Advise(out.Snapshot, cfg, out.Report))
 	case "nagios":
 		text = out.Nagios()
 	case "prometheus":

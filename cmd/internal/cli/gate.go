@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tpuprobe/tpuprobe/cmd/internal/gate"
-	"github.com/tpuprobe/tpuprobe/cmd/internal/history"
 	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/health/triage"
 )
@@ -19,16 +18,19 @@ type gateFlags struct {
 	host       *hostFlags
 	policy     *policyFlags
 	active     *activeFlags
-	memory     *history.Memory
 	format     *string
 	outputFile string
 	strict     bool
 	quiet      bool
 	verbose    bool
 	wait       time.Duration
-	observe    time.Duration // of check alone
 	retryCode  int
 	job        []string
+
+	// These are of check alone.
+	observe    time.Duration
+	ifChanged  bool
+	drainedFor string
 }
 
 func (a *app) addGateFlags(fs *pflag.FlagSet, profile health.Profile, formats ...string) *gateFlags {
@@ -41,7 +43,8 @@ func (a *app) addGateFlags(fs *pflag.FlagSet, profile health.Profile, formats ..
 	fs.DurationVar(&f.wait, "wait", 0, "try again for up to `DURATION`, while waiting can make the host pass")
 	fs.IntVar(&f.retryCode, "retry-code", 0, "exit `N` if the hardware, the host, a peer or the platform is at fault")
 	f.active = addActiveFlags(fs, "in preflight, also run a program on every chip, if they are free")
-	f.memory, f.host = a.addStateFlag(fs), addHostFlags(fs)
+	f.host = addHostFlags(fs)
+	a.addStateFlag(fs, f.host)
 	return f
 }
 
@@ -83,8 +86,9 @@ func (a *app) gate(f *gateFlags, cfg health.Config) gate.Gate {
 	g := gate.Gate{
 		Config: cfg, Options: f.host.options(), Strict: f.strict,
 		Timeout: cmp.Or(f.host.timeout, f.timeout()), Wait: f.wait, Active: a.activeTest(f.active),
-		Memory: f.memory, Observe: f.observe,
+		Memory: f.host.memory(), Observe: f.observe,
 	}
+	g.Memory.Flags = f.policy.replayFlags(cfg)
 	if cfg.Profile == health.Readiness {
 		g.Memory.Patience = 0
 	}

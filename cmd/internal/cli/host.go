@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tpuprobe/tpuprobe/cmd/internal/gather"
+	"github.com/tpuprobe/tpuprobe/cmd/internal/history"
 	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/probe"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
@@ -26,12 +27,15 @@ type hostFlags struct {
 	opts    probe.Options
 	mode    *string
 	timeout time.Duration
-	from    string // only after replayFlag
+	from    string          // only after replayFlag
+	state   *history.Memory // see memory
 }
 
 func addHostFlags(fs *pflag.FlagSet) *hostFlags {
 	h := new(hostFlags)
 	fs.StringVar(&h.opts.Root, "root", "", "read the host's files under `DIR`")
+	fs.StringVar(&h.opts.NodeName, "node-name", "", "call this host `NAME`; a pod's own host name is not its node's")
+	fs.StringVar(&h.opts.SliceName, "slice-name", "", "call this host's slice `NAME`")
 	fs.StringSliceVar(&h.opts.MetricsAddrs, "metrics-addr", nil, "ask these gRPC endpoints, as `HOST:PORT,...`, not the job's own")
 	fs.StringVar(&h.opts.Libtpu, "libtpu", "", "use the library at `PATH`, not a discovered one")
 	h.mode = choiceFlag(fs, "libtpu-mode", "isolated", "where libtpu is loaded", "isolated", "in-process", "off")
@@ -77,6 +81,9 @@ func (h *hostFlags) options() probe.Options {
 	opts := h.opts
 	if *h.mode != "off" {
 		opts.LibtpuMode = probe.LibtpuMode(*h.mode)
+	}
+	if memory := h.memory(); memory.Dir != "" {
+		opts.SDKTurns = memory
 	}
 	return opts
 }

@@ -30,7 +30,7 @@ func (a *app) bugReport(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	s, err := a.read(ctx, host, snapshot.Everything())
+	s, err := a.readWithPast(ctx, host, snapshot.Everything())
 	if err != nil {
 		return err
 	}

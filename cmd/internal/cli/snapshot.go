@@ -25,7 +25,7 @@ func (a *app) snapshot(ctx context.Context, args []string) error {
 	}
 	ctx, cancel := host.deadline(ctx, defaultTimeout)
 	defer cancel()
-	s, err := a.read(ctx, host, req)
+	s, err := a.readWithPast(ctx, host, req)
 	if err == nil {
 		s = s.Fit()
 	}

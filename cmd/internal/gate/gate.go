@@ -39,8 +39,12 @@ type Verdict struct {
 	Report   health.Report
 }
 
-// Judge returns the verdict on a snapshot.
-func (g Gate) Judge(s *snapshot.Snapshot) Verdict { return Verdict{s, health.Check(s, g.Config)} }
+// Judge returns the verdict on a step of the check. That can lack evidence on
+// purpose, such as the active test's, so no rule is required yet.
+func (g Gate) Judge(s *snapshot.Snapshot) Verdict {
+	g.Config.Require = nil
+	return Verdict{s, health.Check(s, g.Config)}
+}
 
 // Check returns the verdict on this host. Timeout counts from began, so that it
 // covers the caller's own preparations.
@@ -52,7 +56,10 @@ func (g Gate) Check(ctx context.Context, began time.Time) (Verdict, error) {
 		began = time.Now()
 	}
 	v, err := g.check(ctx, began)
-	if err == nil && g.remembers() {
+	if err == nil && len(g.Config.Require) > 0 {
+		v.Report = health.Check(v.Snapshot, g.Config)
+	}
+	if err == nil && g.Memory.Writes() {
 		g.Memory.Record(ctx, v.Snapshot, v.Report)
 	}
 	return v, err

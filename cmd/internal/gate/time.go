@@ -16,11 +16,20 @@ func (g Gate) probe(ctx context.Context) (*snapshot.Snapshot, error) {
 	if !g.remembers() {
 		return probe.Run(ctx, g.Config.Needs(), g.Options)
 	}
-	s, err := probe.Run(ctx, history.Request(g.Config), g.Options)
+	req, light := history.Request(g.Config), g.Config.Profile == health.Readiness && !g.Memory.Writes()
+	if light { // it only looks up the node's faults, and takes no sample to compare
+		req = g.Config.Needs().With(snapshot.Request{Sources: []snapshot.Source{snapshot.SourceMachine}})
+	}
+	s, err := probe.Run(ctx, req, g.Options)
 	if err != nil {
 		return nil, err
 	}
-	return g.Memory.Recall(ctx, s), nil
+	s = g.Memory.Recall(ctx, s)
+	if past, ok := s.Past.Get(); ok && light {
+		past.Samples = nil
+		s.Past = snapshot.Known(past, s.Past.Origin())
+	}
+	return s, nil
 }
 
 func (g Gate) remembers() bool { return g.Memory.Dir != "" || g.Observe > 0 }
@@ -28,7 +37,7 @@ func (g Gate) remembers() bool { return g.Memory.Dir != "" || g.Observe > 0 }
 // Replay returns the verdict on a stored snapshot. If that is remembered, it is so at its own time.
 func (g Gate) Replay(ctx context.Context, s *snapshot.Snapshot) Verdict {
 	if !g.remembers() {
-		return g.Judge(s)
+		return Verdict{s, health.Check(s, g.Config)}
 	}
 	s, report := g.Memory.Judge(ctx, s, g.Config)
 	return Verdict{s, report}
@@ -73,10 +82,11 @@ func (g Gate) Watch(ctx context.Context, interval time.Duration, tell func(healt
 	defer w.Close()
 	rules := health.Rules()
 	overTime := func(id string) bool {
-		return slices.ContainsFunc(rules, func(r health.RuleInfo) bool { return r.ID == id && r.Group == "trend" })
+		ofOtherRules := id == "lasting-faults" || id == "fault-repeats" // they would pass, as those are skipped
+		return !ofOtherRules && slices.ContainsFunc(rules, func(r health.RuleInfo) bool { return r.ID == id && r.Group == "trend" })
 	}
 	config := g.Config
-	config.Profile, config.MinCores = health.Cron, 0
+	config.Profile, config.MinCores, config.Require = health.Cron, 0, nil
 	config.Skip = slices.Concat(config.Skip, slices.DeleteFunc(config.RuleIDs(), overTime))
 	var told []string
 	for {
@@ -91,7 +101,7 @@ func (g Gate) Watch(ctx context.Context, interval time.Duration, tell func(healt
 		}
 		s = g.Memory.Recall(ctx, s)
 		report := health.Check(s, config)
-		g.Memory.RecordPart(ctx, s, report, overTime)
+		g.Memory.Record(ctx, s, report)
 		for _, r := range report.Results {
 			if (r.Status == health.Warn || r.Status == health.Fail) && r.Silenced == nil && !slices.Contains(told, r.Code) {
 				told = append(told, r.Code)

@@ -13,10 +13,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// DefaultDir is the state folder that the shipped services share.
+const DefaultDir = "/var/lib/tpuprobe"
+
 // The files of a state folder.
 const (
 	journalFile = "journal"
 	recentFile  = "recent"
+	sdkFile     = "sdk"
 	lockFile    = "lock"
 	// maxFileSize is four times what the bounds on the records allow.
 	maxFileSize = 4 << 20
@@ -28,6 +32,16 @@ type folder struct{ dir string }
 
 func (f folder) path(names ...string) string {
 	return filepath.Join(append([]string{f.dir}, names...)...)
+}
+
+// exists is false only for a folder that is known to hold no history.
+func (f folder) exists() bool {
+	for _, name := range []string{journalFile, recentFile} {
+		if _, err := os.Lstat(f.path(name)); !errors.Is(err, fs.ErrNotExist) {
+			return true
+		}
+	}
+	return false
 }
 
 // read returns the state, which is empty for a folder that is not there yet.
@@ -60,27 +74,34 @@ func (f folder) readFile(name string) ([]byte, error) {
 }
 
 // update changes the state under the folder's lock, and returns it.
-func (f folder) update(patience time.Duration, change func(*state)) (state, error) {
+func (f folder) update(patience time.Duration, change func(*state)) (st state, err error) {
+	err = f.locked(patience, func() error {
+		if st, err = f.read(); err != nil {
+			return err
+		}
+		before := st.journal()
+		change(&st)
+		if journal := st.journal(); !bytes.Equal(journal, before) {
+			if err := f.replace(journalFile, journal, true); err != nil {
+				return err
+			}
+		}
+		return f.replace(recentFile, st.recent(), false)
+	})
+	return st, err
+}
+
+// locked does work under the lock of the folder, which it makes if need be.
+func (f folder) locked(patience time.Duration, work func() error) error {
 	if err := os.MkdirAll(f.dir, 0o755); err != nil {
-		return state{}, err
+		return err
 	}
 	lock, err := f.lock(patience)
 	if err != nil {
-		return state{}, err
+		return err
 	}
 	defer lock.Close()
-	st, err := f.read()
-	if err != nil {
-		return st, err
-	}
-	before := st.journal()
-	change(&st)
-	if journal := st.journal(); !bytes.Equal(journal, before) {
-		if err := f.replace(journalFile, journal, true); err != nil {
-			return st, err
-		}
-	}
-	return st, f.replace(recentFile, st.recent(), false)
+	return work()
 }
 
 // lock takes a lock that the kernel gives back when its holder dies. Only the

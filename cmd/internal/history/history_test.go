@@ -33,8 +33,16 @@ func hostAt(since time.Duration, chips int, machine snapshot.Machine) *snapshot.
 	}
 }
 
+var everyRule = strings.Fields("x y a-0 a-1 b-0 b-1 b-2 c-0 c-1 c-2 c-3 c-4")
+
+// verdict has a failure for each code, and passes the other rules.
 func verdict(profile health.Profile, codes ...string) health.Report {
 	r := health.Report{Profile: profile}
+	for _, rule := range everyRule {
+		if !slices.Contains(codes, rule) {
+			r.Results = append(r.Results, health.Result{Rule: rule, Status: health.Pass})
+		}
+	}
 	for _, code := range codes {
 		r.Results = append(r.Results, health.Result{Rule: code, Status: health.Fail, Kind: triage.Kind{Code: code, Owner: triage.Hardware, Action: triage.Reboot}, Subjects: new(triage.Subjects)})
 	}
@@ -286,15 +294,4 @@ func FuzzRecords(f *testing.F) {
 			t.Errorf("what was written cannot be read: %v", err)
 		}
 	})
-}
-
-func TestAPartOfAVerdictEndsNoOtherFinding(t *testing.T) {
-	m := remembering(t, t.TempDir())
-	recordAt(t, m, 0, "a", "b")
-	m.RecordPart(t.Context(), hostAt(time.Minute, 4, snapshot.Machine{Boot: "a"}), verdict(health.Cron), func(rule string) bool { return rule == "b" })
-	for _, e := range read(t, m.Dir).Episodes {
-		if e.End.IsZero() != (e.Rule == "a") {
-			t.Errorf("%s ends at %v", e.Rule, e.End)
-		}
-	}
 }

@@ -5,9 +5,13 @@ package history
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/probe/deadline"
@@ -22,6 +26,10 @@ const patience = 150 * time.Millisecond
 type Memory struct {
 	// Dir is the state folder. With none, nothing is written.
 	Dir string
+	// ReadOnly takes the past from Dir, and keeps what it is told in this process.
+	ReadOnly bool
+	// Flags are kept with each finding, for its replay.
+	Flags []string
 	// Warn is told of trouble with the folder, once until it changes.
 	Warn func(error)
 	// Patience, if set, replaces the short wait for the folder that suits a readiness probe.
@@ -29,9 +37,24 @@ type Memory struct {
 
 	mu      sync.Mutex
 	state   state // all there is without a folder, and else what was last in it
+	ahead   bool  // it is read-only, and state has more than the folder
 	trouble string
 	busy    sync.Mutex // held while the folder is visited, which can outlast the wait
 }
+
+// Find returns the folder that the node's services keep under root, or "" if there
+// is none, or this user may not read it. One that hangs counts, so that its gap is told.
+func Find(root string) string {
+	m := &Memory{Dir: filepath.Join(root, DefaultDir), Patience: 500 * time.Millisecond}
+	readable := func(f folder) (bool, error) { return f.exists() && unix.Access(f.dir, unix.X_OK) == nil, nil }
+	if found, err := visit(context.Background(), m, readable); !found && err == nil {
+		return ""
+	}
+	return m.Dir
+}
+
+// Writes reports whether m keeps what it is told in a folder.
+func (m *Memory) Writes() bool { return m.Dir != "" && !m.ReadOnly }
 
 // Request returns what a probe must read to judge a host that is remembered.
 func Request(config health.Config) snapshot.Request {
@@ -55,9 +78,9 @@ func (m *Memory) Recall(ctx context.Context, s *snapshot.Snapshot) *snapshot.Sna
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	st, with := m.state.clone(), *s
-	if m.Dir != "" {
+	if m.Dir != "" && !m.ahead {
 		// Files are replaced whole, so a reader needs no lock.
-		if read, err := m.visit(ctx, folder{m.Dir}.read); err == nil {
+		if read, err := visit(ctx, m, folder.read); err == nil {
 			st = read
 		} else if st.present.Time.IsZero() { // and Record tells the user
 			with.Past = snapshot.Missing[snapshot.Past](snapshot.Gap{Reason: snapshot.Malformed, Detail: err.Error()}, snapshot.Origin{})
@@ -65,22 +88,19 @@ func (m *Memory) Recall(ctx context.Context, s *snapshot.Snapshot) *snapshot.Sna
 		}
 	}
 	st.arrive(s)
-	with.Past = snapshot.Known(st.past(s.Time), snapshot.Origin{})
+	past := st.past(s.Time)
+	past.Folder = m.Dir
+	with.Past = snapshot.Known(past, snapshot.Origin{})
 	return &with
 }
 
 // Record takes in a snapshot and the verdict on it.
 func (m *Memory) Record(ctx context.Context, s *snapshot.Snapshot, report health.Report) {
-	m.RecordPart(ctx, s, report, func(string) bool { return true })
-}
-
-// RecordPart is Record for a verdict that covers only some rules. The findings
-// of the others, which another writer may have recorded, go on.
-func (m *Memory) RecordPart(ctx context.Context, s *snapshot.Snapshot, report health.Report, covers func(rule string) bool) {
+	flags := m.Flags
 	m.update(ctx, func(st *state, f *folder) {
 		st.arrive(s)
 		st.addSample(s)
-		begun := st.addVerdict(report, covers)
+		begun := st.addVerdict(s, report, flags)
 		if f != nil {
 			st.keepSnapshots(*f, s, begun)
 		}
@@ -95,6 +115,13 @@ func (m *Memory) Judge(ctx context.Context, s *snapshot.Snapshot, config health.
 	return s, report
 }
 
+// Tell reports whether a verdict has news of the host since the last one that it was asked about.
+func (m *Memory) Tell(ctx context.Context, report health.Report) bool {
+	var news atomic.Bool // a visit that is given up goes on
+	m.update(ctx, func(st *state, _ *folder) { news.Store(st.tell(report) || news.Load()) })
+	return news.Load()
+}
+
 // Transitions returns how often each rule has changed its status.
 func (m *Memory) Transitions() []Transitions {
 	m.mu.Lock()
@@ -105,9 +132,11 @@ func (m *Memory) Transitions() []Transitions {
 func (m *Memory) update(ctx context.Context, change func(*state, *folder)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.Dir != "" {
-		st, err := m.visit(ctx, func() (state, error) {
-			f := folder{m.Dir}
+	if m.Dir != "" && m.ReadOnly && !m.ahead {
+		m.state, _ = visit(ctx, m, folder.read) // without it, the past begins now
+		m.ahead = true
+	} else if m.Writes() {
+		st, err := visit(ctx, m, func(f folder) (state, error) {
 			return f.update(m.patience(), func(st *state) { change(st, &f) })
 		})
 		if m.report(err); err == nil {
@@ -121,16 +150,16 @@ func (m *Memory) update(ctx context.Context, change func(*state, *folder)) {
 func (m *Memory) patience() time.Duration { return max(m.Patience, patience) }
 
 // visit gives up on a folder that hangs, and starts no second visit behind the first.
-func (m *Memory) visit(ctx context.Context, work func() (state, error)) (state, error) {
+func visit[T any](ctx context.Context, m *Memory, work func(folder) (T, error)) (none T, _ error) {
 	stuck := func() error { return fmt.Errorf("%s does not answer", m.Dir) }
 	if !m.busy.TryLock() {
-		return state{}, stuck()
+		return none, stuck()
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.patience())
 	defer cancel()
-	return deadline.Run(ctx, func() (state, error) {
+	return deadline.Run(ctx, func() (T, error) {
 		defer m.busy.Unlock()
-		return work()
+		return work(folder{m.Dir})
 	}, stuck)
 }
 

@@ -22,6 +22,8 @@ type record struct {
 	Episode     *Episode         `json:"episode,omitempty"`
 	Event       *Event           `json:"event,omitempty"`
 	Transitions *Transitions     `json:"transitions,omitempty"`
+	Told        []notice         `json:"told,omitempty"`
+	Turn        *sdkTurn         `json:"sdk,omitempty"`
 }
 
 func checksum(text []byte) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE(text)) }
@@ -47,6 +49,9 @@ func (st *state) journal() []byte {
 	}
 	for i := range st.transitions {
 		records = append(records, record{Transitions: &st.transitions[i]})
+	}
+	if len(st.told) > 0 {
+		records = append(records, record{Told: st.told})
 	}
 	return encode(records)
 }
@@ -83,6 +88,10 @@ func (st *state) decode(data []byte) error {
 		case r.Event != nil:
 			st.events = append(st.events, *r.Event)
 			st.present.Clock = max(st.present.Clock, r.Event.Clock)
+		case r.Told != nil:
+			st.told = r.Told
+		case r.Turn != nil:
+			st.turn = *r.Turn
 		case r.Transitions != nil:
 			st.transitions = append(st.transitions, *r.Transitions)
 		}

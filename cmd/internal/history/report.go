@@ -1,10 +1,7 @@
 package history
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -42,12 +39,12 @@ type Finding struct {
 // A Past is an episode as people and programs are told of it.
 type Past struct {
 	snapshot.Episode
-	Summary  string  `json:"summary"`
 	Seconds  float64 `json:"seconds"`
 	Repaired bool    `json:"repaired,omitempty"`
 	// Snapshot is the file that replays its start, and Before are those of the minutes before.
 	Snapshot string   `json:"snapshot,omitempty"`
 	Before   []string `json:"before,omitempty"`
+	Flags    []string `json:"flags,omitempty"` // what check needs beside the profile, to judge them as it did
 }
 
 // A Moment is a start, a reboot or a repair.
@@ -64,10 +61,8 @@ func (p Past) Of(f Finding) bool {
 
 func existing(dir string) (folder, error) {
 	f := folder{dir}
-	for _, name := range []string{journalFile, recentFile} {
-		if _, err := os.Lstat(f.path(name)); !errors.Is(err, fs.ErrNotExist) {
-			return f, nil
-		}
+	if f.exists() {
+		return f, nil
 	}
 	return f, fmt.Errorf("%s holds no history; check, serve and run keep one there when they are given --state", dir)
 }
@@ -112,7 +107,7 @@ func (f folder) describe(e Episode, now present) Past {
 	if e.End.IsZero() {
 		e.Ended = now.Clock
 	}
-	p := Past{Episode: e.Episode, Summary: e.Summary, Seconds: max(e.Ended-e.Began, 0).Seconds(), Repaired: e.Repaired}
+	p := Past{Episode: e.Episode, Flags: e.Flags, Seconds: max(e.Ended-e.Began, 0).Seconds(), Repaired: e.Repaired}
 	if dir := filepath.Join(keptFolder, filepath.Base(e.Kept)); e.Kept != "" {
 		for _, name := range f.list(dir) {
 			if p.Snapshot != "" {
@@ -133,18 +128,4 @@ func (r *Report) add(p Past) {
 	f := &r.Findings[i]
 	f.Status, f.Owner, f.Action, f.Last, f.Ongoing = p.Status, p.Owner, p.Action, p.Start, p.End.IsZero()
 	f.Times, f.Seconds = f.Times+1, f.Seconds+p.Seconds
-}
-
-// Acknowledge records a repair. The faults before it stay in the history, and no
-// longer count against the machine; nor do the chips that it had.
-func Acknowledge(dir, note string, now time.Time) error {
-	f, err := existing(dir)
-	if err != nil {
-		return err
-	}
-	_, err = f.update(10*time.Second, func(st *state) {
-		st.repair(snapshot.PlainText(note[:min(len(note), 400)]))
-		st.events[len(st.events)-1].Time = now
-	})
-	return err
 }

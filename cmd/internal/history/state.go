@@ -30,7 +30,9 @@ type state struct {
 	episodes    []Episode
 	events      []Event
 	transitions []Transitions
-	damaged     int // records that could not be read
+	told        []notice // what --if-changed printed last
+	turn        sdkTurn  // only of its own file
+	damaged     int      // records that could not be read
 }
 
 // identity says which machine the records are of.
@@ -51,7 +53,7 @@ type present struct {
 // An Episode is a time in which one rule had one finding.
 type Episode struct {
 	snapshot.Episode
-	Summary string `json:"summary"`
+	Flags []string `json:"flags,omitempty"` // those that chose its rules and their settings
 	// Began and Ended are by the clock that never jumps.
 	Began    time.Duration `json:"began"`
 	Ended    time.Duration `json:"ended,omitempty"`
@@ -95,17 +97,21 @@ func differs(a, b string) bool { return a != "" && b != "" && a != b }
 
 // isOther reports whether o is another machine, or this one after a change of its type.
 func (id identity) isOther(o identity) bool {
-	// A pod's host name changes with each restart, so it counts only where nothing better is known.
-	named := id.Product != "" && o.Product != ""
+	// A pod has another host name than its node, so that counts only where nothing better is known.
+	named := id.Product != "" && o.Product != "" || id.Boot != "" && id.Boot == o.Boot
 	return differs(id.Product, o.Product) || differs(id.System, o.System) || differs(id.CPUs, o.CPUs) ||
 		differs(id.Generation, o.Generation) || !named && differs(id.Hostname, o.Hostname)
 }
 
-// arrive brings the state to the machine, the boot and the time of s.
-func (st *state) arrive(s *snapshot.Snapshot) {
+func identityOf(s *snapshot.Snapshot) identity {
 	machine, _ := s.Machine.Get()
 	gen, _ := s.Generation()
-	seen := identity{Machine: machine, Hostname: s.Hostname, Generation: gen.Name}
+	return identity{Machine: machine, Hostname: s.Hostname, Generation: gen.Name}
+}
+
+// arrive brings the state to the machine, the boot and the time of s.
+func (st *state) arrive(s *snapshot.Snapshot) {
+	seen := identityOf(s)
 	if st.machine.isOther(seen) {
 		*st = state{}
 	}
@@ -123,7 +129,7 @@ func (st *state) arrive(s *snapshot.Snapshot) {
 		st.addEvent(Started, "")
 	case differs(st.machine.Boot, seen.Boot):
 		st.samples = nil
-		st.endEpisodes(before, func(Episode) bool { return true })
+		st.endEpisodes(before, func(e Episode) bool { return !e.ofMachine() }) // the others wait for their rules
 		st.addEvent(Rebooted, "")
 	}
 	id := &st.machine
@@ -148,7 +154,12 @@ func (st *state) forget() {
 	st.samples = slices.DeleteFunc(st.samples, func(x snapshot.Sample) bool { return x.Time.After(now.Time) || now.Time.Sub(x.Time) > sampleAge })
 	st.events = slices.DeleteFunc(st.events, func(e Event) bool { return now.Clock-e.Clock > maxAge })
 	st.events = st.events[max(0, len(st.events)-maxEvents):]
-	st.episodes = slices.DeleteFunc(st.episodes, func(e Episode) bool { return !e.End.IsZero() && now.Clock-e.Ended > maxAge })
+	// While the advice to replace the machine stands, so does what led to it.
+	condemned := slices.ContainsFunc(st.episodes, func(e Episode) bool { return e.End.IsZero() && e.Action == string(triage.Replace) })
+	st.episodes = slices.DeleteFunc(st.episodes, func(e Episode) bool {
+		old := !e.End.IsZero() && now.Clock-e.Ended > maxAge
+		return old && (!condemned || !e.ofHardware() || e.Repaired)
+	})
 	for len(st.episodes) > maxEpisodes {
 		i := slices.IndexFunc(st.episodes, func(e Episode) bool { return !e.End.IsZero() && !e.ofHardware() })
 		if i < 0 {
@@ -159,6 +170,11 @@ func (st *state) forget() {
 }
 
 func (e Episode) ofHardware() bool { return e.Owner == string(triage.Hardware) }
+
+// ofMachine reports whether something was known to be wrong with the hardware or the host.
+func (e Episode) ofMachine() bool {
+	return e.Status != health.Unknown.String() && triage.Kind{Owner: triage.Owner(e.Owner), Action: triage.Action(e.Action)}.OfMachine()
+}
 
 // addSample thins the samples so that their spacing grows with their age: rules
 // look both at the last half minute and at the last hours.
@@ -179,38 +195,6 @@ func (st *state) addSample(s *snapshot.Snapshot) {
 	}
 }
 
-// addVerdict ends and begins episodes, and returns the indexes of the new ones.
-func (st *state) addVerdict(report health.Report, covers func(rule string) bool) (begun []int) {
-	profile := string(report.Profile)
-	troubled := func(r health.Result) bool { return r.Code != "" && r.Silenced == nil }
-	judged := func(e Episode) bool { return e.Profile == profile && covers(e.Rule) }
-	for _, e := range st.episodes {
-		goesOn := func(r health.Result) bool { return r.Rule == e.Rule && troubled(r) }
-		if e.End.IsZero() && judged(e) && !slices.ContainsFunc(report.Results, goesOn) {
-			st.count(profile, e.Rule, health.Pass.String())
-		}
-	}
-	st.endEpisodes(st.present, func(e Episode) bool {
-		return judged(e) && !slices.ContainsFunc(report.Results, func(r health.Result) bool { return troubled(r) && e.is(r) })
-	})
-	for _, r := range report.Results {
-		if !troubled(r) || slices.ContainsFunc(st.episodes, func(e Episode) bool { return e.Profile == profile && e.End.IsZero() && e.is(r) }) {
-			continue
-		}
-		st.count(profile, r.Rule, r.Status.String())
-		begun = append(begun, len(st.episodes))
-		st.episodes = append(st.episodes, Episode{Summary: r.Summary[:min(len(r.Summary), 400)], Began: st.present.Clock, Episode: snapshot.Episode{
-			Profile: profile, Rule: r.Rule, Status: r.Status.String(), Code: r.Code, Owner: string(r.Owner), Action: string(r.Action),
-			Chips: r.Subjects.Chips[:min(len(r.Subjects.Chips), 16)], Boot: st.machine.Boot, Start: st.present.Time,
-		}})
-	}
-	return begun
-}
-
-func (e Episode) is(r health.Result) bool {
-	return e.Rule == r.Rule && e.Code == r.Code && e.Status == r.Status.String()
-}
-
 func (st *state) endEpisodes(at present, ends func(Episode) bool) {
 	for i, e := range st.episodes {
 		if e.End.IsZero() && ends(e) {
@@ -228,24 +212,19 @@ func (st *state) count(profile, rule, status string) {
 }
 
 // past returns what rules compare a snapshot of that time with: all that tells
-// of the hardware, and what else is recent.
+// of the hardware, what is not over, and what else is recent.
 func (st *state) past(when time.Time) snapshot.Past {
 	past := snapshot.Past{Chips: st.machine.Chips}
+	past.Repaired = slices.ContainsFunc(st.events, func(e Event) bool { return e.Kind == Repaired })
 	past.Samples = slices.DeleteFunc(slices.Clone(st.samples), func(x snapshot.Sample) bool { return !x.Time.Before(when) })
 	for _, e := range st.episodes {
-		if !e.Repaired && (e.ofHardware() || st.present.Clock-e.Began <= sampleAge) {
+		open, recent := e.End.IsZero(), st.present.Clock-e.Ended <= sampleAge
+		if !open {
+			e.Summary = "" // no rule quotes it, and every snapshot would carry it
+		}
+		if !e.Repaired && (e.ofHardware() || open || recent) {
 			past.Episodes = append(past.Episodes, e.Episode)
 		}
 	}
 	return past
-}
-
-// repair makes the machine's record clean: its faults so far, and the chips that it had, no longer count.
-func (st *state) repair(note string) {
-	st.endEpisodes(st.present, func(Episode) bool { return true })
-	for i := range st.episodes {
-		st.episodes[i].Repaired = true
-	}
-	st.machine.Chips, st.samples = nil, nil
-	st.addEvent(Repaired, note)
 }

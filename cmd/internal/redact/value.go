@@ -14,7 +14,7 @@ import (
 )
 
 // hostVariables are those whose values are lists of hosts.
-var hostVariables = []string{"TPU_WORKER_HOSTNAMES", "TPU_PROCESS_ADDRESSES", "MEGASCALE_COORDINATOR_ADDRESS", "VBAR_CONTROL_SERVICE_URL"}
+var hostVariables = []string{"TPU_WORKER_HOSTNAMES", "TPU_PROCESS_ADDRESSES", "MEGASCALE_COORDINATOR_ADDRESS", "VBAR_CONTROL_SERVICE_URL", "TPU_NODE_ID"}
 
 // A field is one string in a value's JSON form. Going by that form covers the
 // fields that are added later too.
@@ -26,7 +26,7 @@ type field struct {
 func (f field) isUser() bool { return f.key == "user" || f.key == "owner" }
 
 func (f field) isHost() bool {
-	return slices.Contains([]string{"hostname", "host", "hosts", "endpoints"}, f.key) || slices.Contains(hostVariables, f.variable) ||
+	return slices.Contains([]string{"hostname", "slice_name", "host", "hosts", "endpoints"}, f.key) || slices.Contains(hostVariables, f.variable) ||
 		f.key == "address" && strings.Count(f.text, ":") == 1 // a PCI address has two
 }
 

@@ -24,7 +24,7 @@ func TestFindingsHasEveryResultThatCounts(t *testing.T) {
 
 func TestInfoNamesASliceAlikeOnAllOfItsHosts(t *testing.T) {
 	for _, tt := range []struct{ workers, want string }{
-		{"10.0.0.2, 10.0.0.3", `slice="10.0.0.2",worker="1"`},
+		{"10.0.0.2, 10.0.0.3", `slice="slice-64893f31",worker="1"`},
 		{"localhost", `slice="tpu-b",worker="1"`},
 		{"", `slice="tpu-b",worker="1"`},
 	} {

@@ -101,9 +101,11 @@ func findingHistory(r history.Report, f history.Finding, st Style) string {
 	head := fmt.Sprintf("%s in %s: %s, %s in all (%s, owner %s, action %s)", f.Rule, f.Profile, countOf(f.Times, "time", "times"), lasted(f.Seconds), f.Code, f.Owner, f.Action)
 	fmt.Fprintf(&b, "%s  %s\n", st.PaintStatus(status, strings.ToUpper(status.String())), hang(snapshot.PlainText(head), indent, st))
 	episodes := slices.DeleteFunc(slices.Clone(r.Episodes), func(e history.Past) bool { return !e.Of(f) })
-	replay := ""
+	var replay []string
 	for _, e := range episodes {
-		replay = cmp.Or(e.Snapshot, replay)
+		if e.Snapshot != "" {
+			replay = slices.Concat([]string{"--profile", f.Profile}, e.Flags, []string{"--from", e.Snapshot})
+		}
 	}
 	if earlier := len(episodes) - episodesShown; earlier > 0 {
 		line(fmt.Sprintf("%d earlier; -o json lists all", earlier))
@@ -118,8 +120,11 @@ func findingHistory(r history.Report, f history.Finding, st Style) string {
 		}
 		line(e.Start.UTC().Format(historyTime) + " " + length + ": " + e.Summary)
 	}
-	if replay != "" {
-		fmt.Fprintf(&b, "%sreplay: tpuprobe check --profile %s --from %s\n", indent, shellWord(f.Profile), shellWord(replay))
+	if replay != nil {
+		for i, word := range replay {
+			replay[i] = shellWord(word)
+		}
+		fmt.Fprintf(&b, "%sreplay: tpuprobe check %s\n", indent, strings.Join(replay, " "))
 	}
 	return b.String()
 }

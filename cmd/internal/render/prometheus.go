@@ -70,6 +70,9 @@ func (o Outcome) Prometheus() ([]byte, error) {
 				"status", r.Status.String(), "code", r.Code, "owner", string(r.Owner), "action", string(r.Action), "silenced", strconv.FormatBool(r.Silenced != nil))
 		}
 	}
+	for _, rule := range o.Report.Unchecked {
+		p.add("unchecked", "1 for each rule that applies to the host, and lacked its evidence.", promBool(true), "profile", profile, "rule", rule)
+	}
 	p.add("last_run_timestamp_seconds", "When the host was last read.", new(float64(o.Snapshot.Time.UnixMilli())/1e3), "profile", profile)
 	p.add("run_duration_seconds", "How long the last run took.", new(o.Elapsed.Seconds()), "profile", profile)
 	if bus, ok := o.Snapshot.Bus.Get(); ok {

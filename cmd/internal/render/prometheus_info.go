@@ -17,7 +17,7 @@ func (p *promPage) addInfo(s *snapshot.Snapshot) {
 	}
 	kernel, _ := s.Kernel.Get()
 	p.add("info", "Always 1; its labels describe the host.", promBool(true),
-		"accelerator", s.AcceleratorType(), "slice", sliceLabel(s), "worker", worker,
+		"host", s.Hostname, "accelerator", s.AcceleratorType(), "slice", s.SliceName(), "worker", worker,
 		"libtpu_version", runningLibtpu(s), "jax_version", packageVersion(s, "jax"), "kernel_version", kernel)
 	for _, chip := range s.Chips() {
 		for _, h := range s.Holders(chip) {
@@ -25,15 +25,6 @@ func (p *promPage) addInfo(s *snapshot.Snapshot) {
 				"chip", chip.Address, "user", h.User, "pod_uid", h.Pod, "container_id", h.Container, "slurm_job", h.SlurmJob)
 		}
 	}
-}
-
-// sliceLabel names a slice by its first worker, on which all of its hosts agree.
-// A host that knows of no other is a slice of its own.
-func sliceLabel(s *snapshot.Snapshot) string {
-	if workers := s.Setting("TPU_WORKER_HOSTNAMES").List(); len(workers) > 1 {
-		return workers[0]
-	}
-	return s.Hostname
 }
 
 // runningLibtpu prefers the version that a job has loaded to the one that is installed.

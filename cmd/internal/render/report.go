@@ -137,8 +137,21 @@ func reportTable(r health.Report, subject string, st Style, verbose bool, took s
 			b.WriteString(fixLines(row.Fix, row.Command, indent, st))
 		}
 	}
-	fmt.Fprintf(&b, "%s: %s (%s)%s\n", subject, st.PaintStatus(r.Status, strings.ToUpper(r.Status.String())), tally(r), took)
+	verdict := st.PaintStatus(r.Status, strings.ToUpper(r.Status.String()))
+	fmt.Fprintf(&b, "%s: %s (%s)%s%s\n", subject, verdict, tally(r), took, notChecked(r))
 	return b.Bytes()
+}
+
+// notChecked names the rules that lacked their evidence, but for those that have a row of their own as unknown.
+func notChecked(r health.Report) string {
+	ids := slices.DeleteFunc(slices.Clone(r.Unchecked), func(id string) bool {
+		res, _ := r.Result(id)
+		return res.Status == health.Unknown
+	})
+	if len(ids) == 0 {
+		return ""
+	}
+	return ". Not checked: " + strings.Join(ids, ", ")
 }
 
 // lineWidth returns the most columns that a line of ours may take.
@@ -214,14 +227,14 @@ var tallied = []struct {
 func tally(r health.Report) string {
 	var parts []string
 	for _, t := range tallied {
-		if n := countStatus(r, t.status); n > 0 {
+		if n := countStatus(r, t.status); n > 0 && t.status != health.Skip {
 			parts = append(parts, fmt.Sprintf("%d %s", n, t.word))
 		}
 	}
 	if silenced := slices.DeleteFunc(slices.Clone(r.Results), func(res health.Result) bool { return res.Silenced == nil }); len(silenced) > 0 {
 		parts = append(parts, fmt.Sprintf("%d silenced", len(silenced)))
 	}
-	return cmp.Or(strings.Join(parts, ", "), "no rules")
+	return cmp.Or(strings.Join(parts, ", "), "no rule applies")
 }
 
 func elapsedText(d time.Duration) string {
@@ -236,7 +249,7 @@ func Reason(r health.Report) string {
 	if lead, ok := r.Lead(); ok {
 		return lead.Rule + ": " + lead.Summary
 	}
-	return strings.Join(strings.Fields("ok: "+r.Accelerator+" passed "+string(r.Profile)), " ") + " (" + tally(r) + ")"
+	return strings.Join(strings.Fields("ok: "+r.Accelerator+" passed "+string(r.Profile)), " ") + " (" + tally(r) + ")" + notChecked(r)
 }
 
 // Line returns [Reason] in at most 80 bytes with its newline, which is where

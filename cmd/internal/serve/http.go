@@ -1,11 +1,11 @@
 package serve
 
 import (
+	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
 )
-
-const readyMetric = "# HELP tpuprobe_ready 1 while /readyz answers 200.\n# TYPE tpuprobe_ready gauge\ntpuprobe_ready "
 
 // handler serves the routes. All of them only read the state; a client that
 // has gone away is no error of ours, so writes are not checked.
@@ -25,8 +25,8 @@ func (s *state) handler() http.Handler {
 			plain(w, http.StatusOK, "ok")
 		}
 	})
-	mux.HandleFunc("GET /report", s.document(func(r *result) ([]byte, error) { return r.report() }))
-	mux.HandleFunc("GET /snapshot", s.document(func(r *result) ([]byte, error) { return r.snapshot() }))
+	mux.HandleFunc("GET /report", s.document(func(d documents) page { return d.report }))
+	mux.HandleFunc("GET /snapshot", s.document(func(d documents) page { return d.snapshot }))
 	mux.HandleFunc("GET /metrics", s.metrics)
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		plain(w, http.StatusOK, "tpuprobe: /readyz /healthz /report /snapshot /metrics")
@@ -42,14 +42,18 @@ func plain(w http.ResponseWriter, code int, text string) {
 }
 
 // document refuses to serve a stale page, which a slice's verdict would take for the present.
-func (s *state) document(page func(*result) ([]byte, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
+func (s *state) document(choose func(documents) page) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		st := s.current()
 		if st.last == nil || st.stale {
 			plain(w, http.StatusServiceUnavailable, st.reason)
 			return
 		}
-		body, err := page(st.last)
+		shown := st.last.remote
+		if caller, err := netip.ParseAddrPort(r.RemoteAddr); err == nil && caller.Addr().IsLoopback() {
+			shown = st.last.local
+		}
+		body, err := choose(shown)()
 		if err != nil {
 			plain(w, http.StatusInternalServerError, err.Error())
 			return
@@ -72,9 +76,14 @@ func (s *state) metrics(w http.ResponseWriter, _ *http.Request) {
 	}
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	_, _ = w.Write(body)
-	if st.ready {
-		_, _ = io.WriteString(w, readyMetric+"1\n")
-	} else {
-		_, _ = io.WriteString(w, readyMetric+"0\n")
+	writeGauge(w, "tpuprobe_ready", "1 while /readyz answers 200.", st.ready)
+	writeGauge(w, "tpuprobe_config_ok", "0 while the config file is refused, and the last good one is in force.", !s.badSettings.Load())
+}
+
+func writeGauge(w io.Writer, name, help string, set bool) {
+	value := 0
+	if set {
+		value = 1
 	}
+	_, _ = fmt.Fprintf(w, "# HELP %[1]s %[2]s\n# TYPE %[1]s gauge\n%[1]s %[3]d\n", name, help, value)
 }

@@ -13,8 +13,6 @@ import (
 	"google.golang.org/grpc"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
-
-	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
 )
 
 const (
@@ -22,14 +20,17 @@ const (
 	idleTimeout = time.Minute
 )
 
+// A Prober reads and judges the host. It should end with its context.
+type Prober func(context.Context) (Result, error)
+
 // Config says how to probe, and when to change state.
 type Config struct {
-	// Probe reads and judges the host. It should end with its context.
-	Probe    func(context.Context) (render.Outcome, error)
+	Probe    Prober
 	Interval time.Duration
 	Timeout  time.Duration
 	// Successes and Failures are how many results in a row change the state.
 	Successes, Failures int
+	Settings            Settings
 	Log                 *slog.Logger
 }
 
@@ -58,6 +59,7 @@ func Run(ctx context.Context, cfg Config, httpListener, grpcListener net.Listene
 	}
 	cfg.Log.Info("listening", slog.String("http", httpListener.Addr().String()), slog.String("grpc", grpcAddr))
 	go func() { failed <- s.probeLoop(ctx) }()
+	go s.followSettings(ctx)
 
 	var err error
 	select {
@@ -86,7 +88,7 @@ func (s *state) probeLoop(ctx context.Context) error {
 	for {
 		began := time.Now()
 		probeCtx, cancel := context.WithTimeout(ctx, s.cfg.Timeout)
-		outcome, err := s.cfg.Probe(probeCtx)
+		result, err := s.cfg.Probe(probeCtx)
 		cancel()
 		if ctx.Err() != nil {
 			return nil
@@ -95,12 +97,13 @@ func (s *state) probeLoop(ctx context.Context) error {
 		}
 		if time.Since(began) < maxAge { // or it hung, and what it read is stale already
 			watchdog.Reset(maxAge)
-			s.record(outcome)
+			s.record(result)
 		}
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
+		case <-s.probeNow:
 		}
 	}
 }

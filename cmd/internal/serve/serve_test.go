@@ -19,7 +19,7 @@ import (
 // A prober runs the loop on synctest's clock. Each probe hangs until it is given a verdict.
 type prober struct {
 	*state
-	verdicts chan render.Outcome
+	verdicts chan Result
 	log      strings.Builder
 	started  int
 }
@@ -27,10 +27,10 @@ type prober struct {
 const interval, timeout = 10 * time.Second, 5 * time.Second
 
 func startProber(t *testing.T, successes, failures int) *prober {
-	p := &prober{verdicts: make(chan render.Outcome)}
+	p := &prober{verdicts: make(chan Result)}
 	p.state = newState(Config{
 		Interval: interval, Timeout: timeout, Successes: successes, Failures: failures, Log: slog.New(slog.NewTextHandler(&p.log, nil)),
-		Probe: func(context.Context) (o render.Outcome, err error) {
+		Probe: func(context.Context) (o Result, err error) {
 			p.started++
 			select {
 			case o = <-p.verdicts:
@@ -45,7 +45,7 @@ func startProber(t *testing.T, successes, failures int) *prober {
 
 func (p *prober) give(s health.Status, strict bool) {
 	report := health.Report{Status: s, Results: []health.Result{{Rule: "chips-count", Status: s, Summary: "3 chips"}}}
-	p.verdicts <- render.Outcome{Snapshot: &snapshot.Snapshot{}, Report: report, Strict: strict}
+	p.verdicts <- Result{render.Outcome{Snapshot: &snapshot.Snapshot{}, Report: report, Strict: strict}, report}
 	synctest.Wait()
 }
 

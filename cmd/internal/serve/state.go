@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	grpchealth "google.golang.org/grpc/health"
@@ -12,18 +13,12 @@ import (
 	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
 )
 
-// A result is one probe's outcome, and its pages. Each page is rendered at
-// most once, and only if somebody asks.
-type result struct {
-	report, snapshot, metrics func() ([]byte, error)
-}
-
 // A status is what the server answers from.
 type status struct {
 	ready  bool
 	reason string
-	stale  bool    // the prober has stopped delivering
-	last   *result // nil before the first
+	stale  bool   // the prober has stopped delivering
+	last   *pages // nil before the first
 }
 
 // state turns a series of verdicts into a readiness that does not flap.
@@ -31,13 +26,17 @@ type state struct {
 	cfg  Config
 	grpc *grpchealth.Server
 
+	badSettings atomic.Bool // the file was refused, and earlier settings are in force
+	probeNow    chan struct{}
+
 	mu      sync.Mutex
 	status  status
 	against int // results in a row that contradict status.ready
 }
 
 func newState(cfg Config) *state {
-	s := &state{cfg: cfg, grpc: grpchealth.NewServer(), status: status{reason: "no probe has finished yet"}}
+	s := &state{cfg: cfg, grpc: grpchealth.NewServer(), probeNow: make(chan struct{}, 1)}
+	s.status.reason = "no probe has finished yet"
 	s.grpc.SetServingStatus("", healthpb.HealthCheckResponse_NOT_SERVING) // grpc-go starts as SERVING
 	return s
 }
@@ -48,18 +47,14 @@ func (s *state) current() status {
 	return s.status
 }
 
-func (s *state) record(o render.Outcome) {
-	good := o.Report.Passes(o.Strict)
-	reason := render.Reason(o.Report)
+func (s *state) record(r Result) {
+	good := r.Readiness.Passes(r.Strict)
+	reason := render.Reason(r.Readiness)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	next := s.status
-	next.stale, next.last = false, &result{
-		report:   sync.OnceValues(func() ([]byte, error) { return render.JSON(o.Report, render.Style{}) }),
-		snapshot: sync.OnceValues(func() ([]byte, error) { return render.JSON(o.Snapshot.Fit(), render.Style{}) }),
-		metrics:  sync.OnceValues(o.Prometheus),
-	}
+	next.stale, next.last = false, pagesOf(r.Outcome)
 	needed := s.cfg.Failures
 	if good {
 		needed = s.cfg.Successes

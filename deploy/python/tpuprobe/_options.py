@@ -39,6 +39,7 @@ class PolicyOptions(TypedDict, total=False):
 
     config: StrPath
     skip: str | Sequence[str]
+    require: str | Sequence[str]
     expect_chips: int
     min_cores: int
 

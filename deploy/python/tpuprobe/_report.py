@@ -44,6 +44,7 @@ class Result:
     subjects: Subjects = Subjects()
     silenced: Optional[Silence] = None
     notable: bool = False  # a pass or a skip that a reader needs to see
+    remembered: bool = False  # an earlier check found it, and its rule has not been checked since
 
     def _row(self) -> tuple[str, str, str]:
         status = self.status.upper() + (" (silenced)" if self.silenced else "")
@@ -63,6 +64,7 @@ class Report(Tabular):
     lead_rule: Optional[str] = field(default=None, metadata={"key": "lead"})
     owner: Optional[str] = None
     action: Optional[str] = None
+    unchecked: tuple[str, ...] = ()  # the rules that apply to the host, and lacked their evidence
 
     @property
     def ok(self) -> bool:
@@ -100,6 +102,8 @@ class Report(Tabular):
     def _table(self) -> Table:
         counts = ", ".join(f"{n} {status}" for status, n in Counter(r.status for r in self.results).items())
         title = f"{self.accelerator or self.hostname or 'host'}, {self.profile}: {self.status.upper()} ({counts})"
+        if self.unchecked:
+            title += f". Not checked: {', '.join(self.unchecked)}"
         shown = [*self.findings, *(r for r in self.results if r.notable)] if self.findings else self.results
         return Table(title, ("status", "rule", "finding"), [result._row() for result in shown])
 

@@ -29,11 +29,27 @@ func CheckHost(r *HostRule, h *Host) Finding {
 		return Skipped("a Pathways client (JAX_PLATFORMS=proxy) needs no TPU on this host")
 	}
 	f := r.Check(h)
-	if f.Status == Unknown && slices.ContainsFunc(r.Metrics, h.fromSDK) {
-		return Skipped("libtpu's SDK is optional, and gave no usable answer: " + f.Summary)
+	switch {
+	case f.Status == Unknown && slices.ContainsFunc(r.Metrics, h.fromSDK):
+		f = Unchecked("libtpu's SDK is optional, and gave no usable answer: " + f.Summary)
+	case !slices.Contains(r.Needs, snapshot.SourceRuntimeLog): // a log outlasts a reboot, so what it tells has not come back
+		f = h.escalate(f)
 	}
-	if slices.Contains(r.Needs, snapshot.SourceRuntimeLog) {
-		return f // a log outlasts a reboot, so what it tells has not come back
+	if f.Status.Trips() && f.OfMachine() && f.RestsOn == "" {
+		f.RestsOn = r.basis()
 	}
-	return h.escalate(f)
+	return h.recall(r.ID, f)
+}
+
+// basis returns what all findings of r rest on.
+func (r *Rule[T]) basis() string {
+	for _, name := range r.Metrics {
+		if m, _ := snapshot.MetricByName(name); m.Request().Has(snapshot.SourceGRPC) {
+			return OnJob
+		}
+	}
+	if r.ID == "compute" {
+		return OnActive
+	}
+	return ""
 }

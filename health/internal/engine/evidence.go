@@ -111,11 +111,11 @@ func (h *Host) NoMetric(name string, gap snapshot.Gap) Finding {
 	case silent:
 		// Readiness has no metrics-endpoint to name one that is stuck.
 		if i := slices.IndexFunc(endpoints, Misbehaves); i >= 0 {
-			return Skipped("no metrics endpoint answers: " + endpoints[i].Address + Trouble(endpoints[i]))
+			return Unchecked("no metrics endpoint answers: " + endpoints[i].Address + Trouble(endpoints[i]))
 		}
-		return Skipped("no metrics endpoint answers")
+		return Unchecked("no metrics endpoint answers")
 	case gap.Absent():
-		return Skipped(name + " is not reported: " + gap.String())
+		return Unchecked(name + " is not reported: " + gap.String())
 	}
 	return h.Unreadable(name, gap)
 }

@@ -33,6 +33,16 @@ func Passed(summary string, evidence ...string) Finding {
 // Skipped is the finding of a rule that does not apply.
 func Skipped(summary string) Finding { return Finding{Status: Skip, Summary: summary} }
 
+// Unchecked is the finding of a rule that applies, and lacks evidence that a host need not offer.
+func Unchecked(summary string) Finding {
+	return Finding{Status: Skip, Skipped: triage.NoEvidence, Summary: summary}
+}
+
+// NotAsked is the finding of a rule that runs only on request.
+func NotAsked(summary string) Finding {
+	return Finding{Status: Skip, Skipped: triage.NotAsked, Summary: summary}
+}
+
 // flattened writes the other findings into f's own text and subjects.
 func flattened(f Finding) Finding {
 	others, more := f.Others, 0

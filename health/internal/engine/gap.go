@@ -7,14 +7,16 @@ import (
 
 var (
 	evidenceDenied    = Kind{Code: "evidence-denied", Owner: triage.Environment, Action: triage.FixEnvironment}
-	evidenceTimedOut  = Kind{Code: "evidence-timed-out", Owner: triage.Host, Action: triage.Retry}
 	evidenceCancelled = Kind{Code: "evidence-cancelled", Owner: triage.Environment, Action: triage.Retry}
 	evidenceMissing   = Kind{Code: "evidence-missing", Owner: triage.Environment, Action: triage.FixEnvironment}
 	evidenceMalformed = Kind{Code: "evidence-malformed", Owner: triage.Host, Action: triage.FixHost}
 )
 
+// TimedOut is the finding of any rule whose evidence did not come in time.
+var TimedOut = Kind{Code: "evidence-timed-out", Owner: triage.Host, Action: triage.Retry}
+
 // GapKinds are the findings of any rule that lacks its evidence.
-var GapKinds = []Kind{evidenceDenied, evidenceTimedOut, evidenceCancelled, evidenceMissing, evidenceMalformed}
+var GapKinds = []Kind{evidenceDenied, TimedOut, evidenceCancelled, evidenceMissing, evidenceMalformed}
 
 // Unreadable is the finding of a rule that lacks its evidence.
 func (h *Host) Unreadable(what string, gap snapshot.Gap) Finding {
@@ -23,7 +25,7 @@ func (h *Host) Unreadable(what string, gap snapshot.Gap) Finding {
 	case snapshot.Denied:
 		return evidenceDenied.Unknown(summary, "check as root").WithCommand("sudo " + again)
 	case snapshot.TimedOut:
-		return evidenceTimedOut.Unknown(summary, "allow more time").WithCommand(again + " --timeout 2m")
+		return TimedOut.Unknown(summary, "allow more time").WithCommand(again + " --timeout 2m")
 	case snapshot.Cancelled:
 		return evidenceCancelled.Unknown(summary, "check again, and let it finish").WithCommand(again)
 	case snapshot.NotAsked:
@@ -56,8 +58,11 @@ func Offered[T any](h *Host, fs *Findings, what string, f snapshot.Fact[T]) (T, 
 
 // Without is the finding of a rule whose source a host need not have, and is a gap.
 func (h *Host) Without(what string, gap snapshot.Gap) Finding {
-	if gap.Absent() {
-		return Skipped("nothing to read of " + what + ": " + gap.String())
+	switch summary := "nothing to read of " + what + ": " + gap.String(); gap.Reason {
+	case snapshot.NotPresent:
+		return Skipped(summary)
+	case snapshot.Declined:
+		return Unchecked(summary)
 	}
 	return h.Unreadable(what, gap)
 }

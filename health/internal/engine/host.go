@@ -14,13 +14,34 @@ import (
 type Host struct {
 	snapshot.Snapshot
 	Settings
-	// Runs reports whether the rule with that id has a say about this host.
-	Runs func(id string) bool
+	plan Plan[*Host]
 }
+
+// Runs reports whether the rule with that id has a say about this host.
+func (h *Host) Runs(id string) bool { return h.plan.Runs(id) }
+
+// Ask returns what another rule finds, if it runs.
+func (h *Host) Ask(id string) Finding {
+	if !h.Runs(id) {
+		return NotAsked(id + " does not run")
+	}
+	return h.plan.Find(id).Check(h)
+}
+
+// Excused reports whether the site does not want an episode to count: it has
+// silenced, skipped, switched off or removed its rule.
+func (h *Host) Excused(e snapshot.Episode) bool {
+	level, overridden := h.override(e.Rule)
+	_, silence := h.plan.At(h.Hostname, h.Time).silence(e.Rule, KindOf(e).Fail(e.Summary, ""))
+	return silence != nil || slices.Contains(h.Skip, e.Rule) || overridden && level != Fail || h.plan.Find(e.Rule) == nil
+}
+
+// LeftToOthers reports whether an episode counts, and only other profiles run its rule.
+func (h *Host) LeftToOthers(e snapshot.Episode) bool { return !h.Runs(e.Rule) && !h.Excused(e) }
 
 // NewHost returns s as the rules of a plan see it.
 func NewHost(s *snapshot.Snapshot, plan Plan[*Host]) *Host {
-	h := &Host{Settings: plan.Settings, Runs: plan.Runs}
+	h := &Host{Settings: plan.Settings, plan: plan}
 	if s != nil {
 		h.Snapshot = *s
 	}

@@ -1,6 +1,10 @@
 package engine
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/tpuprobe/tpuprobe/health/triage"
+)
 
 // A Plan is a list of rules under a site's settings. It can judge any number of
 // subjects, side by side.
@@ -56,10 +60,22 @@ func (p Plan[T]) Judge(subject T) []Finding {
 		if f.Status == Fail {
 			f.Status = limit
 		}
-		f.Rule, f.Silenced, f.Minor = r.ID, done.silence, f.Status == Unknown && limit != Fail
+		required := slices.Contains(p.Require, r.ID)
+		if required {
+			f = demand(f)
+		}
+		f.Rule, f.Silenced, f.Minor = r.ID, done.silence, f.Status == Unknown && limit != Fail && !required
 		findings = append(findings, f)
 	}
 	return findings
+}
+
+// demand returns the finding of a rule that the caller cannot do without.
+func demand(f Finding) Finding {
+	if f.Skipped == triage.NoEvidence || f.Skipped == triage.NotAsked || f.Remembered && f.Status != Fail {
+		return evidenceMissing.Unknown(f.Summary, "give this rule what it lacks, or do not require it", f.Evidence...)
+	}
+	return f
 }
 
 // Verdict returns the worst status among the findings that count, and Pass
@@ -99,13 +115,13 @@ func (j *judgement[T]) run(i int) *judged {
 func (j *judgement[T]) judge(r *Rule[T]) judged {
 	inProfile, cause := Trips(j.Limit(r)), j.blocker(r)
 	if inProfile && slices.Contains(j.Skip, r.ID) {
-		return judged{Finding: Skipped("skipped on request"), cause: cause}
+		return judged{Finding: NotAsked("skipped on request"), cause: cause}
 	}
 	if cause != "" || !inProfile {
 		return judged{Finding: ExplainedBy(cause), cause: cause}
 	}
 	f, silence := j.silence(r.ID, j.check(r))
-	if level, _ := j.override(r.ID); f.Status == Warn && level == Fail && !hasLevel(r.Levels, Fail) {
+	if level, _ := j.override(r.ID); f.Status == Warn && level == Fail && !f.Remembered && !hasLevel(r.Levels, Fail) {
 		f.Status = Fail
 	}
 	// A silenced failure lets the rules behind it run, or it would silence them too.
@@ -135,5 +151,5 @@ func (j *judgement[T]) blocker(r *Rule[T]) string {
 
 // ExplainedBy is the finding of a rule that leaves the word to the one with that id.
 func ExplainedBy(id string) Finding {
-	return Skipped("not checked, as " + id + " reports the cause")
+	return Finding{Status: Skip, Skipped: triage.Explained, Summary: "not checked, as " + id + " reports the cause"}
 }

@@ -6,6 +6,7 @@ import "slices"
 type Settings struct {
 	Profile     Profile
 	Skip        []string
+	Require     []string
 	ExpectChips int
 	MinCores    int
 	Levels      []Level

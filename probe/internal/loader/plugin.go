@@ -19,17 +19,17 @@ import (
 // maxDescribed is the largest slice whose devices a snapshot lists in full.
 const maxDescribed = 256
 
-// reloadAfter spaces out reads of the SDK, which can crash the control agent
-// when they are frequent, and new tries of a library that failed.
+// reloadAfter spaces out new tries of a library that failed.
 const reloadAfter = time.Minute
 
 // A Loader reads the sources that load libtpu, and keeps their results between probes.
 type Loader struct {
 	Off, InProcess, NoSDK bool
 	Software              *python.Reader // has the file to load
+	Turns                 Turns          // nil where no other probe is known of
 
 	plugin            pluginResult
-	sdk               sdkResult
+	sdk               sdkState
 	fromSDK           []snapshot.Series // of this probe
 	pluginErr, sdkErr error
 }

@@ -15,14 +15,26 @@ import (
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
-type sdkResult struct {
-	fact   snapshot.Fact[snapshot.SDK]
-	series []snapshot.Series
-	when   time.Time
-	job    bool // an endpoint answered in the probe that read it
-	// wanted holds the metrics asked for since then. The next read covers them
+// Turns keeps the probes of one node to one read of the SDK in [snapshot.SDKSpacing].
+type Turns interface {
+	// TakeSDK reports whether the caller may read these metrics now. If so, it then calls ShareSDK.
+	TakeSDK(ctx context.Context, metrics []string) bool
+	ShareSDK(context.Context, snapshot.SDKReading)
+	// LastSDK returns the last reading that was shared, however old.
+	LastSDK(context.Context) snapshot.SDKReading
+}
+
+// longestBorrowed is the greatest age of another probe's reading that still tells of the present.
+// It allows for a reader that comes once a minute and misses its turn by a moment.
+const longestBorrowed = 150 * time.Second
+
+// sdkState is what a Loader keeps of the SDK.
+type sdkState struct {
+	last   snapshot.SDKReading
+	unsent bool // it was read in this probe
+	// wanted names the metrics asked for since then. The next read covers them
 	// all, or a request could lose its turn to another every time.
-	wanted []snapshot.Metric
+	wanted []string
 }
 
 // ReadSDK reads the monitoring SDK. Its values wait for [Loader.ChooseSeries].
@@ -31,35 +43,83 @@ func (l *Loader) ReadSDK(ctx context.Context, in *source.Input) {
 }
 
 func (l *Loader) readSDK(ctx context.Context, in *source.Input) ([]snapshot.Series, error) {
+	// An SDK that hangs must leave time for what follows the probe, such as the active test.
+	ctx, cancel := hostfs.FirstHalf(ctx)
+	defer cancel()
 	asked := slices.DeleteFunc(slices.Clone(in.Metrics), func(m snapshot.Metric) bool { return len(m.SDK) == 0 })
-	due := l.sdk.when.IsZero() || time.Since(l.sdk.when) >= reloadAfter
-	lib, err := l.loadableNow(ctx, in)
+	for _, m := range asked {
+		l.sdk.want(m.Name)
+	}
+	due := !l.sdk.last.Within(snapshot.SDKSpacing, time.Now())
+	lib, refusal := l.loadableNow(ctx, in)
 	switch {
 	case l.NoSDK:
-		err = facts.Declined("libtpu's SDK is not read with --no-sdk, nor after --wait had to wait")
+		refusal = facts.Declined("libtpu's SDK is not read with --no-sdk, nor after --wait had to wait")
 	case lib.InProcess && abortsOnUnknownNames(in):
-		err = facts.Declined("the SDK of this libtpu can abort the program, so it is read only in a child")
-	case err == nil && due && in.Snapshot.ChangingHands():
-		err = facts.Declined("libtpu's SDK is not read while a job starts or ends, as that can crash the control agent")
+		refusal = facts.Declined("the SDK of this libtpu can abort the program, so it is read only in a child")
+	case refusal == nil && due && in.Snapshot.ChangingHands():
+		refusal = facts.Declined("libtpu's SDK is not read while a job starts or ends, as that can crash the control agent")
+	case refusal == nil && due && !l.takeTurn(ctx, in):
+		refusal = facts.Declined("libtpu's SDK is read only once a minute on a node, and it was another probe's turn")
 	}
-	if err != nil {
-		in.Snapshot.SDK = facts.Of(snapshot.SourceSDK, snapshot.SDK{}, err)
-		return sdkSeries(asked, nil, err), nil
-	}
-	for _, m := range asked {
-		if !slices.ContainsFunc(l.sdk.wanted, func(w snapshot.Metric) bool { return w.Name == m.Name }) {
-			l.sdk.wanted = append(l.sdk.wanted, m)
-		}
+	if refusal != nil {
+		return l.borrowSDK(ctx, in, lib, asked, refusal), nil
 	}
 	if due {
 		read, err := askSDK(ctx, in, lib, l.sdk.wanted)
 		if err != nil {
 			return nil, err
 		}
-		l.sdk = read
+		l.sdk = sdkState{last: read, unsent: true}
 	}
-	in.Snapshot.SDK = l.sdk.fact
-	return l.sdk.series, nil
+	in.Snapshot.SDK = l.sdk.last.SDK
+	return l.sdk.last.Series, nil
+}
+
+func (s *sdkState) want(metric string) {
+	if !slices.Contains(s.wanted, metric) {
+		s.wanted = append(s.wanted, metric)
+	}
+}
+
+// takeTurn reports whether the node's other probes leave this read to us. They then go by it too.
+func (l *Loader) takeTurn(ctx context.Context, in *source.Input) bool {
+	if l.Turns == nil {
+		return true
+	}
+	last := l.shared(ctx, in)
+	if !l.Turns.TakeSDK(ctx, l.sdk.wanted) {
+		return false
+	}
+	for _, s := range last.Series {
+		l.sdk.want(s.Name)
+	}
+	return true
+}
+
+// shared returns the node's last reading, unless it is too old.
+func (l *Loader) shared(ctx context.Context, in *source.Input) snapshot.SDKReading {
+	if l.Turns != nil && len(in.Snapshot.Chips()) > 0 {
+		if last := l.Turns.LastSDK(ctx); last.Within(longestBorrowed, time.Now()) {
+			return last
+		}
+	}
+	return snapshot.SDKReading{}
+}
+
+// borrowSDK stands in for a read that this probe may not make, with another's if there is a recent one.
+func (l *Loader) borrowSDK(ctx context.Context, in *source.Input, lib libtpu.Library, asked []snapshot.Metric, refusal error) []snapshot.Series {
+	in.Snapshot.SDK = facts.Of(snapshot.SourceSDK, snapshot.SDK{}, refusal)
+	series, shared := sdkSeries(asked, nil, refusal), l.shared(ctx, in)
+	for _, s := range shared.Series {
+		if i := slices.IndexFunc(series, func(own snapshot.Series) bool { return own.Name == s.Name }); i >= 0 {
+			series[i], l.sdk.last.Job = s, shared.Job
+		}
+	}
+	if lib.Path != "" && lib.Path == shared.Library { // how another library failed says nothing of this one
+		in.Snapshot.SDK = shared.SDK
+	}
+	return series
 }
 
 // abortsOnUnknownNames reports whether the library's SDK may end the process
@@ -71,16 +131,14 @@ func abortsOnUnknownNames(in *source.Input) bool {
 	return err == nil && release < 32
 }
 
-func askSDK(ctx context.Context, in *source.Input, lib libtpu.Library, asked []snapshot.Metric) (sdkResult, error) {
+func askSDK(ctx context.Context, in *source.Input, lib libtpu.Library, wanted []string) (snapshot.SDKReading, error) {
+	asked := slices.DeleteFunc(snapshot.Metrics(), func(m snapshot.Metric) bool { return !slices.Contains(wanted, m.Name) })
 	var names []string
 	for _, m := range asked {
 		if names = append(names, m.SDK...); m.SDKTotal != "" {
 			names = append(names, m.SDKTotal)
 		}
 	}
-	// An SDK that hangs must leave time for what follows the probe, such as the active test.
-	ctx, cancel := hostfs.FirstHalf(ctx)
-	defer cancel()
 	values, loadErr := lib.ReadSDK(ctx, names)
 	failure, err := classifyLoadError(in, loadErr)
 	if f := (*libtpu.Failure)(nil); failure != nil && errors.As(loadErr, &f) && (f.Kind == libtpu.NoSymbol || f.Kind == libtpu.Unsupported) {
@@ -92,8 +150,10 @@ func askSDK(ctx context.Context, in *source.Input, lib libtpu.Library, asked []s
 			failure = nil // an error is an answer, and the library is not broken
 		}
 	}
-	fact := facts.Of(snapshot.SourceSDK, snapshot.SDK{Failure: failure}, err)
-	return sdkResult{fact: fact, series: sdkSeries(asked, values, loadErr), when: time.Now()}, WrongRequest(err)
+	return snapshot.SDKReading{
+		Time: time.Now(), Library: lib.Path,
+		SDK: facts.Of(snapshot.SourceSDK, snapshot.SDK{Failure: failure}, err), Series: sdkSeries(asked, values, loadErr),
+	}, WrongRequest(err)
 }
 
 // sdkSeries converts what the SDK gave. A metric that it did not get to has failure as its gap.
@@ -128,12 +188,15 @@ func sdkSeries(asked []snapshot.Metric, values []libtpu.SDKMetric, failure error
 
 // ChooseSeries keeps gRPC's values where both have some, as they carry device
 // ids and whole distributions.
-func (l *Loader) ChooseSeries(in *source.Input, fromGRPC []snapshot.Series) []snapshot.Series {
+func (l *Loader) ChooseSeries(ctx context.Context, in *source.Input, fromGRPC []snapshot.Series) []snapshot.Series {
 	fromSDK := l.fromSDK
 	l.fromSDK = nil
-	if answered := in.Snapshot.Answered(); l.sdk.when.After(in.Began) {
-		l.sdk.job = answered
-	} else if l.sdk.job && !answered && in.Request.Has(snapshot.SourceGRPC) {
+	if answered := in.Snapshot.Answered(); l.sdk.unsent {
+		l.sdk.last.Job, l.sdk.unsent = answered, false
+		if l.Turns != nil {
+			l.Turns.ShareSDK(ctx, l.sdk.last)
+		}
+	} else if l.sdk.last.Job && !answered && in.Request.Has(snapshot.SourceGRPC) {
 		// The SDK may not be read again yet, and its values are those of a job that has ended.
 		fromSDK = slices.Clone(fromSDK)
 		for i, s := range fromSDK {

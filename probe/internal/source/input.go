@@ -2,8 +2,6 @@
 package source
 
 import (
-	"time"
-
 	"github.com/tpuprobe/tpuprobe/probe/internal/hostfs"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
@@ -15,7 +13,6 @@ type Input struct {
 	FS      hostfs.FS
 	Env     Environment // the job's
 	Users   *hostfs.Users
-	Began   time.Time
 	// Snapshot is being filled by other readers. A reader may look only at the
 	// fields of the sources that it waits for, and writes only its own.
 	Snapshot *snapshot.Snapshot

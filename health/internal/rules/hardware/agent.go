@@ -43,7 +43,7 @@ var controlAgent = &engine.HostRule{
 		fs := agentCrashes(h)
 		otherwise := engine.Passed("the kernel log shows no recent crash of the control agent")
 		if _, ok := h.KernelLog.Get(); !ok {
-			otherwise = engine.Skipped("the kernel log cannot be read: " + h.KernelLog.Gap().String())
+			otherwise = engine.Unchecked("the kernel log cannot be read: " + h.KernelLog.Gap().String())
 		}
 		switch f := agentListener(h); f.Status {
 		case engine.Skip:
@@ -144,5 +144,5 @@ func agentAt(h *engine.Host, address snapshot.Variable) engine.Finding {
 	case engine.GapIsError(h.Agent.Gap()):
 		return h.Unreadable("the control agent's socket", h.Agent.Gap())
 	}
-	return engine.Skipped("the agent's address cannot be seen from here")
+	return engine.Unchecked("the agent's address cannot be seen from here")
 }

@@ -55,9 +55,9 @@ func checkCompute(h *engine.Host) engine.Finding {
 	run, ok := h.Compute.Get()
 	switch gap := h.Compute.Gap(); {
 	case !ok && gap.Reason == snapshot.NotAsked:
-		return engine.Skipped("the chips are exercised only with --active")
+		return engine.NotAsked("the chips are exercised only with --active")
 	case !ok && gap.Reason == snapshot.Declined:
-		return engine.Skipped("the chips were not exercised: " + gap.String()).Noted()
+		return engine.Unchecked("the chips were not exercised: " + gap.String()).Noted()
 	case !ok:
 		return h.Unreadable("what the chips compute", gap)
 	}

@@ -109,14 +109,18 @@ func wrongCounts(h *engine.Host, bus snapshot.Bus, gen snapshot.Generation, by s
 	sold := func(n int) bool { return len(gen.HostChips) == 0 || slices.Contains(gen.HostChips, n) }
 	// Chips drop off one at a time. So a number that hosts come with speaks against
 	// the setting, unless that is sure: the platform's word, or a site's demand that nothing contradicts.
-	expect := func(by string, counts []int, sure bool, otherwise engine.Finding) {
+	expect := func(by, basis string, counts []int, sure bool, otherwise engine.Finding) {
 		most := slices.Max(counts)
 		if slices.Contains(counts, found) || slices.Contains(counts, len(h.GivenChips())) || !whole && found < most {
 			return
 		}
 		f := otherwise
-		if found < most && (!sold(found) || sure && sold(most)) {
+		switch {
+		case found >= most:
+		case !sold(found):
 			f = rebootFor(h, chipMissing.Fail("", ""))
+		case sure && sold(most):
+			f = rebootFor(h, chipMissing.Fail("", "")).Resting(basis)
 		}
 		f.Summary, f.Evidence = chips+", "+eitherOf(counts)+" expected by "+by, evidence
 		fs.Add(f)
@@ -126,12 +130,12 @@ func wrongCounts(h *engine.Host, bus snapshot.Bus, gen snapshot.Generation, by s
 		if source, ok := ownSize(h, gen, by, counts); ok {
 			fix, sure = "correct --expect-chips or expect_chips for this host, which is whole by "+source, false
 		}
-		expect("--expect-chips", []int{h.ExpectChips}, sure, wrongExpectation.Fail("", fix))
+		expect("--expect-chips", engine.OnExpectation, []int{h.ExpectChips}, sure, wrongExpectation.Fail("", fix))
 	}
 	if len(counts) > 0 && !slices.Contains(counts, found) {
 		meta, _ := h.Metadata.Get()
 		slice, _ := meta.Slice.Get()
-		expect(by, counts, slice.First(tpuenv.Type) == h.Setting(tpuenv.Type), correctType(h, gen))
+		expect(by, engine.OnMetadata, counts, slice.First(tpuenv.Type) == h.Setting(tpuenv.Type), correctType(h, gen))
 	}
 	switch {
 	case h.ExpectChips > 0 || len(counts) > 0 || !whole:
@@ -159,7 +163,7 @@ func devicesOpened(h *engine.Host, gen snapshot.Generation) (fs engine.Findings)
 	switch want := run.Chips * gen.Devices; {
 	case ok && run.Failure == nil && want > 0 && len(run.Devices) != want:
 		fs.Add(rebootFor(h, devicesNotOpened.Fail(fmt.Sprintf("libtpu opened %s, not %d", phrase.Count(len(run.Devices), "device"), want), "",
-			"it was given "+phrase.Count(run.Chips, "chip")+" of "+phrase.Count(gen.Devices, "device")+" each")))
+			"it was given "+phrase.Count(run.Chips, "chip")+" of "+phrase.Count(gen.Devices, "device")+" each")).Resting(engine.OnActive))
 	case !ok && engine.GapIsError(h.Compute.Gap()) && h.Profile != engine.Preflight: // in preflight, compute says so
 		fs.Add(h.Unreadable("the devices that libtpu opens", h.Compute.Gap()))
 	}

@@ -32,9 +32,9 @@ func lostChips(h *engine.Host, bus snapshot.Bus, gen snapshot.Generation) (engin
 		f.Evidence = append(inRows("gone: ", gone), "if they were taken away on purpose, say so with --expect-chips or with tpuprobe history --acknowledge")
 		return f, true
 	case labelled > len(found):
-		return lost(labelled, "the node's label gke-accelerator-count says"), true
+		return lost(labelled, "the node's label gke-accelerator-count says").Resting(engine.OnMetadata), true
 	case provisioned > len(found):
-		return lost(provisioned, "/home/tpu-runtime/tpu-env says"), true
+		return lost(provisioned, "/home/tpu-runtime/tpu-env says").Resting(engine.OnTPUEnv), true
 	}
 	return engine.Finding{}, false
 }

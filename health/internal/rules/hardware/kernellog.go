@@ -15,7 +15,7 @@ func onKernelEvents(fine string, judge func(*engine.Host, []snapshot.KernelEvent
 	return func(h *engine.Host) engine.Finding {
 		events, ok := h.KernelEvents.Get()
 		if !ok {
-			return engine.Skipped("the kernel log was not read: " + h.KernelEvents.Gap().String())
+			return engine.Unchecked("the kernel log was not read: " + h.KernelEvents.Gap().String())
 		}
 		return judge(h, events).Or(engine.Passed(fine))
 	}

@@ -32,9 +32,9 @@ var maintenance = &engine.HostRule{
 	Check: func(h *engine.Host) engine.Finding {
 		meta, ok := h.Metadata.Get()
 		if gap := h.Metadata.Gap(); !ok && (gap.Reason == snapshot.NotAsked || gap.Reason == snapshot.Declined) {
-			return engine.Skipped("the metadata server is asked only with --metadata")
+			return engine.NotAsked("the metadata server is asked only with --metadata")
 		} else if !ok {
-			return engine.Skipped("the metadata server cannot be read: " + gap.String())
+			return engine.Unchecked("the metadata server cannot be read: " + gap.String())
 		}
 		var fs engine.Findings
 		preempted, hasPreempted := meta.Preempted.Get()
@@ -51,7 +51,7 @@ var maintenance = &engine.HostRule{
 		}
 		for _, gap := range []snapshot.Gap{meta.Preempted.Gap(), meta.Maintenance.Gap(), meta.Upcoming.Gap()} {
 			if engine.GapIsError(gap) {
-				return fs.Or(engine.Skipped("the metadata server cannot be read: " + gap.String()))
+				return fs.Or(engine.Unchecked("the metadata server cannot be read: " + gap.String()))
 			}
 		}
 		if !hasPreempted && !hasEvent && !hasUpcoming {

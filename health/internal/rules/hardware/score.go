@@ -11,11 +11,15 @@ import (
 func judgeScores(h *engine.Host, metric, fine string, judge func(snapshot.Point, float64) engine.Findings) engine.Finding {
 	fact := h.Points(metric)
 	points, ok := fact.Get()
-	if !ok {
-		return h.Without(metric, fact.Gap())
-	}
-	if len(points) == 0 {
-		return engine.Skipped("libtpu's SDK has no values for " + metric)
+	switch {
+	case len(points) == 0 && metric == snapshot.MetricICI && len(h.Chips()) == 1:
+		return engine.Skipped("a single chip has no links")
+	case !ok && fact.Gap().Absent():
+		return engine.Unchecked("nothing to read of " + metric + ": " + fact.Gap().String())
+	case !ok:
+		return h.Unreadable(metric, fact.Gap())
+	case len(points) == 0:
+		return engine.Unchecked("libtpu's SDK has no values for " + metric)
 	}
 	var fs engine.Findings
 	for _, p := range points {

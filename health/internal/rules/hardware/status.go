@@ -30,7 +30,7 @@ var chipStatus = &engine.HostRule{
 			return h.Unreadable("the chips' status", h.ChipStates.Gap())
 		}
 		var fs engine.Findings
-		otherwise := engine.Skipped("the host offers neither a driver status nor PCI config space")
+		otherwise := engine.Passed("every chip is alive")
 		for _, f := range engine.Functions(h.Chips()) {
 			var st snapshot.ChipState
 			if i := slices.IndexFunc(states, func(st snapshot.ChipState) bool { return st.Address == f.Address }); i >= 0 {
@@ -42,12 +42,12 @@ var chipStatus = &engine.HostRule{
 			switch {
 			case hasStatus && status != "ALIVE":
 				fs.Add(rebootFor(h, chipDead.Fail(name+" is "+cmp.Or(status, "not ALIVE"), "",
-					"the driver says so in /sys/class/accel/"+path.Base(cmp.Or(f.Node, "*"))+"/status")).AboutChips(chip))
+					"the driver says so in /sys/class/accel/"+path.Base(cmp.Or(f.Node, "*"))+"/status")).AboutChips(chip).Resting(engine.OnDriverStatus))
 			case hasConfig && !responds:
 				fs.Add(rebootFor(h, chipSilent.Fail(name+" does not respond", "",
 					"its PCI config space reads all ones: "+deviceDir(f.Address)+"/config")).AboutChips(chip))
-			case hasStatus || hasConfig:
-				otherwise = engine.Passed("every chip is alive")
+			case !hasStatus && !hasConfig:
+				otherwise = engine.Unchecked("the host offers neither a driver status nor PCI config space for " + name)
 			}
 		}
 		return fs.Or(otherwise)

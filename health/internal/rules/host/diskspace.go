@@ -40,7 +40,7 @@ var diskSpace = &engine.HostRule{
 			return h.Unreadable("the free disk space", h.Disks.Gap())
 		}
 		var fs engine.Findings
-		otherwise := engine.Skipped("no file system reports its size")
+		otherwise := engine.Unchecked("no file system reports its size")
 		for _, d := range disks {
 			where := strings.Join(d.Paths, " and ")
 			switch {

@@ -22,7 +22,7 @@ func Unscanned(h *engine.Host) engine.Findings {
 
 // notRead is the finding of a rule whose source is optional, and a gap.
 func notRead(what string, gap snapshot.Gap) engine.Finding {
-	return engine.Skipped("nothing is known of " + what + ": " + gap.String())
+	return engine.Unchecked("nothing is known of " + what + ": " + gap.String())
 }
 
 // VisibilityNotes says what the scan of processes could not see.

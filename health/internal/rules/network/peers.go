@@ -38,7 +38,7 @@ func checkPeers(h *engine.Host) engine.Finding {
 	tried, ok := h.Peers.Get()
 	switch gap := h.Peers.Gap(); {
 	case !ok && (gap.Reason == snapshot.NotAsked || gap.Reason == snapshot.Declined):
-		return engine.Skipped("the other hosts are tried only with --peers")
+		return engine.NotAsked("the other hosts are tried only with --peers")
 	case !ok && gap.Absent():
 		return engine.Skipped("no other host to try: " + cmp.Or(gap.Detail, gap.String())).Noted()
 	case !ok:

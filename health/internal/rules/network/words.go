@@ -55,7 +55,7 @@ func onSockets(check func(*engine.Host, snapshot.Sockets) engine.Finding) func(*
 	return func(h *engine.Host) engine.Finding {
 		sockets, ok := h.Sockets.Get()
 		if !ok {
-			return engine.Skipped("the sockets were not read: " + h.Sockets.Gap().String())
+			return engine.Unchecked("the sockets were not read: " + h.Sockets.Gap().String())
 		}
 		return check(h, sockets)
 	}

@@ -18,11 +18,12 @@ import (
 type member struct {
 	source, hostname string
 	time             time.Time
-	worker           int // -1 if not known
-	slice            int // -1 outside a job of several slices
-	slices           int // how many the job has, by this host; 0 if it does not say
-	size             int // how many workers its slice has; 0 if it does not say
-	listed           int // the hosts in its list
+	worker           int  // -1 if not known
+	slice            int  // -1 outside a job of several slices
+	slices           int  // how many the job has, by this host; 0 if it does not say
+	size             int  // how many workers its slice has; 0 if it does not say
+	sized            bool // something describes its slice
+	listed           int  // the hosts in its list
 
 	accelerator                         string
 	chips, libtpu, frameworks, hostList trait
@@ -54,6 +55,7 @@ func digest(source string, s *snapshot.Snapshot, hosts *hostList) *member {
 	m.configured, m.job, m.cores = configuredType(s), jobOf(s, m.slices > 1), coresOf(s)
 	_, envRead := s.Env.Get()
 	m.hostList, m.listed, m.size = traitOf(hosts.described, envRead), hosts.length, sizeOf(s, hosts.length)
+	m.sized = tellsSize(s, m.size)
 	return m
 }
 
@@ -64,23 +66,11 @@ func compareMembers(a, b *member) int {
 	return cmp.Or(strings.Compare(a.source, b.source), strings.Compare(a.hostname, b.hostname), a.time.Compare(b.time))
 }
 
-// splitVMName splits the name of a TPU VM, such as t1v-n-0a1b2c3d-w-2, into the
-// name of its slice and its worker id.
-func splitVMName(hostname string) (slice string, worker int, ok bool) {
-	name, _, _ := strings.Cut(hostname, ".")
-	i := strings.LastIndex(name, "-w-")
-	if i < 0 {
-		return "", 0, false
-	}
-	id, err := strconv.ParseUint(name[i+len("-w-"):], 10, 16)
-	return name[:i], int(id), err == nil
-}
-
 func workerOf(s *snapshot.Snapshot) int {
 	if id, ok := s.WorkerID(); ok {
 		return id
 	}
-	if _, id, ok := splitVMName(s.Hostname); ok {
+	if _, id, ok := snapshot.SplitVMName(s.Hostname); ok {
 		return id
 	}
 	return -1

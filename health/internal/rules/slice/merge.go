@@ -30,7 +30,8 @@ type hostSummary struct {
 
 func (t *tally) add(m *member, o engine.Finding, when logged) {
 	i := slices.IndexFunc(*t, func(b *bucket) bool {
-		return b.Status == o.Status && b.Kind == o.Kind && b.Notable == o.Notable && b.logged.stale == when.stale && (b.Silenced == nil) == (o.Silenced == nil)
+		sameResult := b.Status == o.Status && b.Kind == o.Kind && b.Skipped == o.Skipped && b.Remembered == o.Remembered
+		return sameResult && b.Notable == o.Notable && b.logged.stale == when.stale && (b.Silenced == nil) == (o.Silenced == nil)
 	})
 	if i < 0 {
 		i, *t = len(*t), append(*t, &bucket{Finding: o, first: m, logged: when})
@@ -60,6 +61,7 @@ func (t tally) sorted() tally {
 			compareLogged(a.logged, b.logged),
 			trueFirst(a.Owner != triage.Peer, b.Owner != triage.Peer),
 			trueFirst(a.Notable, b.Notable),
+			trueFirst(a.Unchecked(), b.Unchecked()),
 			compareMembers(a.first, b.first),
 			cmp.Compare(a.Code, b.Code),
 		)

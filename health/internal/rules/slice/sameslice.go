@@ -3,6 +3,7 @@ package slice
 import (
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
 	"github.com/tpuprobe/tpuprobe/health/internal/seq"
+	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
 var slicesMixed = misconfigured("slices-mixed")
@@ -22,7 +23,7 @@ func checkSameSlice(s *Slice) engine.Finding {
 	named := false
 	for _, one := range bySlice(s.members) {
 		groups := groupBy(one, func(m *member) (string, bool) {
-			name, _, ok := splitVMName(m.hostname)
+			name, _, ok := snapshot.SplitVMName(m.hostname)
 			return name, ok
 		})
 		if named = named || len(groups) > 0; len(groups) < 2 {

@@ -78,12 +78,24 @@ func (s *Slice) Outcomes() []engine.Finding {
 	return outcomes
 }
 
+// Unchecked reports whether a rule about a host lacked its evidence on any of them.
+func (s *Slice) Unchecked(rule string) bool {
+	return slices.ContainsFunc(s.tallies, func(t tally) bool {
+		return t[0].Rule == rule && slices.ContainsFunc(t, func(b *bucket) bool { return b.Unchecked() })
+	})
+}
+
 // Hosts returns how many hosts gave a snapshot.
 func (s *Slice) Hosts() int { return len(s.members) }
 
-// Accelerator returns the accelerator type that most members have.
+// Accelerator returns the accelerator type that most members have, or only the
+// generation if each of several knows no more than its own chips.
 func (s *Slice) Accelerator() string {
-	return snapshot.PlainText(commonest(s.members, func(m *member) string { return m.accelerator }))
+	name := commonest(s.members, func(m *member) string { return m.accelerator })
+	if gen, _, ok := snapshot.ParseAcceleratorType(name); ok && len(s.members) > 1 && unsized(s.members) {
+		return gen.Name
+	}
+	return snapshot.PlainText(name)
 }
 
 // Time returns the time of the newest snapshot.

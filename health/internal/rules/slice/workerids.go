@@ -24,7 +24,7 @@ func misconfigured(code string) engine.Kind {
 
 var workerIDsRule = &engine.Rule[*Slice]{
 	ID:     "worker-ids",
-	Checks: "Within a slice, a worker id is missing, repeated, beyond the slice or not known.",
+	Checks: "Within a slice, a worker id is missing, repeated, beyond the slice or not known, or no slice of the chip has so many hosts.",
 	Why:    "The other hosts wait for the missing worker, and the job never starts.",
 	Fix:    "Take one snapshot of every host, and give each host its own TPU_WORKER_ID.",
 	Levels: engine.Everywhere(engine.Fail),
@@ -70,6 +70,12 @@ func checkWorkerIDs(s *Slice) engine.Finding {
 	if absent := s.absentWorkers(); len(absent) > len(s.lost) { // or the sources that gave nothing explain them
 		fs.Add(about(absent, workerMissing.Fail(they(absent, "is", "are")+" missing", "see whether each is up, and add its snapshot",
 			"there are snapshots of "+who(s.members)).WithCommand(snapshotCommand)))
+	}
+	if len(fs) == 0 && len(s.lost) == 0 {
+		fs = impossibleSizes(s)
+	}
+	if slices.ContainsFunc(bySlice(s.members), unsized) {
+		return fs.Or(engine.Unchecked("the slice's size is not known, so a missing last worker goes unseen; " + makeSizeKnown).Noted())
 	}
 	return fs.Or(engine.Passed("each worker is there once"))
 }

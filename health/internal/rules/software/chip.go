@@ -71,7 +71,7 @@ func checkTensorFlowBuild(h *engine.Host, software snapshot.Software) engine.Fin
 		return takesChips(p) && lib.Path != "" && !lib.Outside && (lib.Package == "" || !compat.NeedsTPUBuild(p.Version))
 	}
 	if i := slices.IndexFunc(builds, mayUseTPU); i >= 0 {
-		return engine.Skipped("whether " + release(builds[i]) + " is a TPU build cannot be told")
+		return engine.Unchecked("whether " + release(builds[i]) + " is a TPU build cannot be told")
 	}
 	p := builds[0]
 	fix := byPip(h, "replace it with the TPU build", pipUninstall(h, seq.Map(builds, packageName)),

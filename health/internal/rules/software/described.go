@@ -40,7 +40,7 @@ func checkSliceDescribed(h *engine.Host, env snapshot.Env) engine.Finding {
 		return warning(sliceUndescribed, "nothing describes the slice: "+skip.String()+", and "+tpuenv.Type+" is not set", fix,
 			"with that variable, libtpu does not ask the metadata server")
 	case !asked:
-		return engine.Skipped("no variable describes the slice, and the metadata was not read")
+		return engine.NotAsked("no variable describes the slice, and the metadata was not read")
 	case inMetadata:
 		return engine.Passed("the metadata describes the slice")
 	case !gen.VFIO:

@@ -65,7 +65,7 @@ func checkLibtpuFound(h *engine.Host) engine.Finding {
 	case !ok:
 		return h.Unreadable("the installed packages", h.Software.Gap())
 	case software.Doubt != "" && software.Prefix == "":
-		return engine.Skipped("no packages were checked, as " + doubt(h))
+		return engine.Unchecked("no packages were checked, as " + doubt(h))
 	case len(all) == 0:
 		return engine.Skipped(none + "; " + cmp.Or(doubt(h), software.Changes, "jobs in containers bring their own libtpu"))
 	}

@@ -37,9 +37,9 @@ func checkImports(h *engine.Host) engine.Finding {
 	switch gap := h.Imports.Gap(); {
 	case ok:
 	case gap.Reason == snapshot.NotAsked:
-		return engine.Skipped("--imports was not given")
+		return engine.NotAsked("--imports was not given")
 	case gap.Absent():
-		return engine.Skipped("nothing was imported: " + gap.String()).Noted()
+		return engine.Unchecked("nothing was imported: " + gap.String()).Noted()
 	default:
 		return h.Unreadable("the outcome of --imports", gap)
 	}
@@ -60,7 +60,7 @@ func checkImports(h *engine.Host) engine.Finding {
 	}
 	refused := phrase.Optional("not judged, for asking for the chips on import: ", phrase.Brief(unjudged))
 	if len(imported) == 0 {
-		return fs.Or(engine.Skipped(cmp.Or(refused, "nothing was imported")).Noted())
+		return fs.Or(engine.Unchecked(cmp.Or(refused, "nothing was imported")).Noted())
 	}
 	return fs.Or(engine.Passed(cmp.Or(judged(h), "Python") + " imports " + phrase.Brief(imported) + phrase.Optional("; ", refused)).Noted())
 }

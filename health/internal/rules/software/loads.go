@@ -40,6 +40,9 @@ func checkLibtpuLoads(h *engine.Host) engine.Finding {
 	plugin, ok := h.Plugin.Get()
 	if gap := h.Plugin.Gap(); !ok && gap.Absent() {
 		f := engine.Skipped("libtpu was not loaded: " + gap.String())
+		if gap.Reason == snapshot.Declined && lib.Path != "" {
+			f = engine.Unchecked(f.Summary)
+		}
 		if lib.Untrusted {
 			return f.Noted()
 		}
@@ -52,7 +55,7 @@ func checkLibtpuLoads(h *engine.Host) engine.Finding {
 	switch failed := plugin.Failure; {
 	case failed == nil:
 	case failed.Mismatch:
-		return engine.Skipped("version mismatch: this libtpu's PJRT is newer than tpuprobe can call: " + failed.Message)
+		return engine.Unchecked("version mismatch: this libtpu's PJRT is newer than tpuprobe can call: " + failed.Message)
 	case failed.NoSymbol:
 		return withoutPJRT(h, lib, where)
 	default:

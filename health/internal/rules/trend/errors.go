@@ -27,8 +27,13 @@ var errorsGrow = &engine.HostRule{
 		all := seriesOf(h, past)
 		now := all.last()
 		counted := slices.DeleteFunc(slices.Clone(all), func(x snapshot.Sample) bool { return !x.Counted })
-		if !now.Counted || len(counted) < 2 {
-			return engine.Skipped("the chips' errors have not been counted twice")
+		switch {
+		case len(past.Samples) == 0:
+			return needsPast()
+		case len(counted) == 0:
+			return engine.Skipped("the host offers no counts of errors")
+		case !now.Counted || len(counted) < 2:
+			return engine.Unchecked("the chips' errors have not been counted twice")
 		}
 		// The sample before the window tells of growth in it too, where samples are far apart.
 		recent := counted.while(func(x snapshot.Sample) bool { return h.Since(x.Time) <= h.Duration(growthWindow) })

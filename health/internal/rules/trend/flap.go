@@ -56,7 +56,6 @@ var ruleFlaps = &engine.HostRule{
 
 // isFault reports whether something was wrong with the machine in an episode, and not merely in the way.
 func isFault(e snapshot.Episode) bool {
-	owner, action := triage.Owner(e.Owner), triage.Action(e.Action)
-	return e.Rule != flapID && e.Status != engine.Unknown.String() && (owner == triage.Hardware || owner == triage.Host) &&
-		action != triage.StopHolder && action != triage.Wait
+	kind := engine.KindOf(e)
+	return e.Rule != flapID && e.Status != engine.Unknown.String() && kind.OfMachine() && kind.Action != triage.Wait
 }

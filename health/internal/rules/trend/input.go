@@ -33,7 +33,7 @@ var inputStarved = &engine.HostRule{
 
 func checkInput(h *engine.Host, job series) engine.Finding {
 	if now := job.last(); now.Duty == nil || now.Queued == nil && now.Prefetched == nil {
-		return engine.Skipped("the runtime reports no duty cycle, or no queue")
+		return engine.Unchecked("the runtime reports no duty cycle, or no queue")
 	} else if servesRequests(h) {
 		return engine.Skipped("the job is a server, which waits for requests")
 	}

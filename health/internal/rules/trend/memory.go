@@ -33,7 +33,7 @@ var memoryClimbs = &engine.HostRule{
 	After:      []string{"chips-present"},
 	Check: ofJob(func(h *engine.Host, job series) engine.Finding {
 		if now := job.last(); now.HBM == nil && now.Memory == nil {
-			return engine.Skipped("neither HBM nor the host's memory could be read")
+			return engine.Unchecked("neither HBM nor the host's memory could be read")
 		}
 		fs := climb(h, job, hbmClimbs, "HBM", func(x snapshot.Sample) *float64 { return x.HBM })
 		fs.Add(climb(h, job, hostMemoryClimbs, "host memory", func(x snapshot.Sample) *float64 { return x.Memory })...)

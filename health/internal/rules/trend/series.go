@@ -31,6 +31,18 @@ func (s series) while(holds func(snapshot.Sample) bool) series {
 	return s[start:]
 }
 
+// ofLastJob returns the samples since the job of the last one began. Readiness, and a user
+// from whom the holders are hidden, see the same job as the node's other probes without its name.
+func (s series) ofLastJob() series {
+	name := snapshot.UnseenJob
+	return s.while(func(x snapshot.Sample) bool {
+		if name == snapshot.UnseenJob {
+			name = x.Job
+		}
+		return x.Job != "" && (x.Job == name || x.Job == snapshot.UnseenJob)
+	})
+}
+
 // lasts reports whether s shows something for at least that long. Two samples
 // could agree by chance.
 func (s series) lasts(d time.Duration) bool { return len(s) >= 3 && s.span() >= d }
@@ -40,12 +52,16 @@ func withPast(check func(*engine.Host, snapshot.Past) engine.Finding) func(*engi
 	return func(h *engine.Host) engine.Finding {
 		past, ok := h.Past.Get()
 		if gap := h.Past.Gap(); !ok && gap.Reason != snapshot.NotAsked {
-			return engine.Skipped("the host's past is not known: " + gap.String())
+			return engine.Unchecked("the host's past is not known: " + gap.String())
 		} else if !ok {
-			return engine.Skipped("it needs earlier snapshots, from --state, --observe, serve or run")
+			return needsPast()
 		}
 		return check(h, past)
 	}
+}
+
+func needsPast() engine.Finding {
+	return engine.NotAsked("it needs earlier snapshots, from --state, --observe, serve or run")
 }
 
 func seriesOf(h *engine.Host, past snapshot.Past) series {
@@ -56,10 +72,15 @@ func seriesOf(h *engine.Host, past snapshot.Past) series {
 func ofJob(check func(*engine.Host, series) engine.Finding) func(*engine.Host) engine.Finding {
 	return withPast(func(h *engine.Host, past snapshot.Past) engine.Finding {
 		all := seriesOf(h, past)
-		if all.last().Job == "" {
+		switch silent := all.last().Job == ""; {
+		case silent && !h.HostOccupancy().InUse():
 			return engine.Skipped("no job reports its metrics")
+		case len(past.Samples) == 0:
+			return needsPast()
+		case silent:
+			return engine.Unchecked("no job reports its metrics")
 		}
-		job := all.while(func(x snapshot.Sample) bool { return x.Job == all.last().Job })
+		job := all.ofLastJob()
 		// Where the holders are hidden, only a count that starts again shows a new job.
 		for i := len(job) - 1; i > 0; i-- {
 			if engine.ValueOr(job[i].Programs, 0) < engine.ValueOr(job[i-1].Programs, 0) && job[i].Programs != nil {
@@ -68,7 +89,7 @@ func ofJob(check func(*engine.Host, series) engine.Finding) func(*engine.Host) e
 			}
 		}
 		if len(job) < 3 {
-			return engine.Skipped("the job has been seen only " + phrase.Count(len(job), "time"))
+			return engine.Unchecked("the job has been seen only " + phrase.Count(len(job), "time"))
 		}
 		f := check(h, job)
 		return f.AboutPIDs(seq.Map(h.Holders(h.Chips()...), func(p snapshot.Holder) int { return p.PID })...)

@@ -39,7 +39,7 @@ func checkStall(h *engine.Host, job series) engine.Finding {
 	now := job.last()
 	switch {
 	case now.Queued == nil || now.Programs == nil && now.Position == "":
-		return engine.Skipped("the runtime reports neither its queue nor its progress")
+		return engine.Unchecked("the runtime reports neither its queue nor its progress")
 	case now.Programs != nil && *now.Programs == 0:
 		return engine.Passed("no program has ended yet, so the job may be starting or compiling")
 	}

@@ -27,7 +27,7 @@ var coreError = &engine.HostRule{
 			return h.NoMetric(snapshot.MetricCoreState, h.Cores.Gap())
 		}
 		if len(states.Cores) == 0 {
-			return engine.Skipped("the runtime lists no cores")
+			return engine.Unchecked("the runtime lists no cores")
 		}
 		var fs engine.Findings
 		for _, c := range states.Cores {

@@ -31,7 +31,7 @@ var hbmPressure = &engine.HostRule{
 			return h.NoMetric(snapshot.MetricHBM, fact.Gap())
 		}
 		if len(points) == 0 {
-			return engine.Skipped("the runtime reports no device's HBM")
+			return engine.Unchecked("the runtime reports no device's HBM")
 		}
 		var fs engine.Findings
 		fullest := 0.0

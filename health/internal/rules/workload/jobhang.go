@@ -24,6 +24,9 @@ var jobHang = &engine.HostRule{
 	Metrics:  []string{snapshot.MetricJobHang},
 	After:    []string{"chips-present"},
 	Check: func(h *engine.Host) engine.Finding {
+		if h.Answered() && h.Metric(snapshot.MetricJobHang).Gap().Reason == snapshot.NotPresent {
+			return engine.Skipped("the runtime has no gauge of multi-slice errors, as for a job on one slice")
+		}
 		return judgeEvents(h, snapshot.MetricJobHang, "multi-slice error", func(e event, summary string) engine.Finding {
 			const findHost = "find the host that stalled with tpuprobe slice, over a snapshot from each host"
 			if strings.HasSuffix(e.kind, "HANG_DETECTED") {

@@ -38,7 +38,7 @@ var jobIdle = &engine.HostRule{
 			return h.NoMetric(snapshot.MetricIdle, fact.Gap())
 		}
 		if len(points) == 0 {
-			return engine.Skipped("the runtime reports no idle durations")
+			return engine.Unchecked("the runtime reports no idle durations")
 		}
 		shortest := float64(math.MaxInt32) // seconds; it keeps the Duration below from overflowing
 		for _, p := range points {

@@ -69,11 +69,11 @@ func checkMetricsEndpoint(h *engine.Host) engine.Finding {
 	case !o.InUse():
 		return scanGaps(h).Or(engine.Skipped(engine.NoJob))
 	case len(holders) == 0:
-		return scanGaps(h).Or(engine.Skipped("a hidden process holds chips, and no metrics endpoint answers: " + o.Signs[0]))
+		return scanGaps(h).Or(engine.Unchecked("a hidden process holds chips, and no metrics endpoint answers: " + o.Signs[0]))
 	case onKaggle(h):
 		return engine.Skipped("a Kaggle notebook serves no metrics")
 	case o.Changing:
-		return engine.Skipped("a job is starting or ending")
+		return engine.Unchecked("a job is starting or ending")
 	case !aged:
 		return h.Unreadable("the age of the job", engine.Malformed("a holder has no start time"))
 	default:
@@ -83,7 +83,7 @@ func checkMetricsEndpoint(h *engine.Host) engine.Finding {
 	case len(fs) == 0:
 		return engine.Passed("the job's metrics are served at " + phrase.Brief(answering))
 	case aged && age <= h.Duration(endpointGrace):
-		return engine.Skipped("the job is " + phrase.Span(age) + " old, and may not serve its metrics yet")
+		return engine.Unchecked("the job is " + phrase.Span(age) + " old, and may not serve its metrics yet")
 	case len(holders) > 0 && h.Runs(host.HolderStale.ID) && !slices.ContainsFunc(holders, func(p snapshot.Holder) bool { return host.StaleState(p.Process) == "" }):
 		return engine.ExplainedBy(host.HolderStale.ID)
 	}
