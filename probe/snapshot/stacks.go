@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Stacks say where the processes of a job were at one moment.
@@ -46,6 +47,7 @@ type Thread struct {
 	Main  bool        `json:"main,omitempty"`
 	State ThreadState `json:"state"`
 	// Call is the system call that it is in, such as "read", and Path the file that the call is about.
+	// A futex is "sem_wait" if it is one of Python's locks, and "take_gil" if it is the interpreter's.
 	Call string `json:"call,omitempty"`
 	Path string `json:"path,omitempty"`
 	// Accepts is set when that call waits for a connection to a TCP port, among other things or not.
@@ -128,4 +130,22 @@ func (p ProcessStacks) MainThread() Thread {
 		return Thread{}
 	}
 	return p.Threads[max(0, slices.IndexFunc(p.Threads, func(t Thread) bool { return t.Main }))]
+}
+
+// A Watch is what a job did in the time before a snapshot with its stacks.
+type Watch struct {
+	Seconds float64 `json:"seconds"`
+	// IdleSeconds is for how long it had shown no sign of work at the end.
+	IdleSeconds float64 `json:"idle_seconds"`
+	// Moved is set when its main thread was seen at another line than at the end.
+	Moved bool `json:"moved,omitempty"`
+	// Chips is how the chips stood at the start.
+	Chips Sample `json:"chips"`
+}
+
+// A StallFile is one that libtpu leaves when an operation on the chips has not ended for five minutes.
+// Its format is not published.
+type StallFile struct {
+	Path     string    `json:"path"`
+	Modified time.Time `json:"modified"`
 }

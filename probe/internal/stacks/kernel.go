@@ -17,9 +17,10 @@ const ticksPerSecond = 100 // USER_HZ
 
 // A stat is what is used of the stat file of a process or a thread.
 type stat struct {
-	name   string
-	state  snapshot.ThreadState
-	parent int
+	name    string
+	state   snapshot.ThreadState
+	parent  int
+	started uint64 // in ticks since boot
 	// own leaves out the children that it has waited for. Neither has the counts of bytes.
 	own, withChildren snapshot.Work
 	// image changes when the pid is used again, and with an exec.
@@ -48,7 +49,7 @@ func readStat(h hostfs.FS, dir string) (stat, error) {
 	}
 	user, system, faults := number(11), number(12), number(7)+number(9)
 	return stat{
-		name: line[open+1 : end], state: stateOf(fields[0]), parent: int(number(1)),
+		name: line[open+1 : end], state: stateOf(fields[0]), parent: int(number(1)), started: number(19),
 		own: work(user, system, faults), withChildren: work(user+number(13), system+number(14), faults+number(8)+number(10)),
 		image: strings.Join([]string{fields[19], fields[23], fields[24], fields[25]}, " "), // start time, code and stack
 	}, nil
@@ -92,7 +93,7 @@ func withBytes(h hostfs.FS, dir string, w snapshot.Work) snapshot.Work {
 }
 
 // readThread returns what the kernel knows of a thread.
-func (t *target) readThread(id int) snapshot.Thread {
+func (t *target) readThread(id int, lock gil) snapshot.Thread {
 	h, pid := t.fs, t.pid
 	thread := snapshot.Thread{ID: id, Main: id == pid, Frames: []snapshot.Frame{}}
 	dir := hostfs.ProcDir(pid) + "/task/" + strconv.Itoa(id)
@@ -124,6 +125,8 @@ func (t *target) readThread(id int) snapshot.Thread {
 		thread.Accepts = thread.Call == "accept" && t.listens(strings.Trim(thread.Path, "socket:[]"))
 	case about == pathAt && t.reachable:
 		thread.Path = readPath(remote(pid), second)
+	case thread.Call == "futex" && lock.waitsOn(first):
+		thread.Call = "take_gil"
 	case thread.Call == "futex" && t.reachable && isSemaphore(remote(pid), first, second):
 		thread.Call = "sem_wait"
 	case thread.Call == "epoll_wait":

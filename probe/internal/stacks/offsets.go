@@ -121,9 +121,10 @@ const (
 	keysKind          = 10
 	managedDictBefore = 24 // the object
 
-	gilHolder   = 8
-	gilLocked   = 16
-	gilSwitches = 24
+	gilHolder    = 8
+	gilLocked    = 16
+	gilSwitches  = 24
+	gilCondition = 32
 
 	debugVersion      = 8
 	debugFreeThreaded = 16

@@ -64,6 +64,7 @@ var constantsInHeaders = []struct {
 	{gilHolder, "10 GIL,last_holder"},
 	{gilLocked, "10 GIL,locked"},
 	{gilSwitches, "10 GIL,switch_number"},
+	{gilCondition, "10 GIL,cond"},
 	{debugVersion, "13 _Py_DebugOffsets,version"},
 	{debugFreeThreaded, "13 _Py_DebugOffsets,free_threaded"},
 	{ownedByC, "12 (FRAME_OWNED_BY_CSTACK) | 14 (FRAME_OWNED_BY_INTERPRETER)"},

@@ -76,7 +76,7 @@ func atRest(t testing.TB, pid int) snapshot.ProcessStacks {
 		}
 		return p.Unread != snapshot.Gap{} || !slices.ContainsFunc(p.Threads, func(th snapshot.Thread) bool {
 			parked := len(th.Frames) > 0 && th.Frames[0].Function == "park"
-			return th.GIL || th.State != snapshot.ThreadWaiting || parked != (th.Call == "sem_wait")
+			return th.GIL || th.Call == "take_gil" || th.Call == "futex" || th.State != snapshot.ThreadWaiting || parked != (th.Call == "sem_wait")
 		})
 	})
 	p := all[len(all)-1]
@@ -297,6 +297,18 @@ while True: sum(range(1 << 60))`
 		if family.scan(); !slices.Equal(family.children(all[1].PID, nil), []int{all[2].PID}) {
 			t.Errorf("a scan finds the children %v", family.byParent[all[1].PID])
 		}
+	})
+}
+
+func TestAThreadThatKeepsTheGIL(t *testing.T) {
+	t.Parallel()
+	forEachVersion(t, func(t *testing.T, version string) {
+		const program = "import _thread\nprint(flush=True); _thread.start_new_thread(lambda: sum(range(1 << 60)), ())\nwhile True: pass"
+		cmd := start(t, installed(t, "amd64-"+version+"/bin/python3"), "-S", "-c", program)
+		readUntil(t, cmd.Process.Pid, func(all []snapshot.ProcessStacks) bool {
+			threads := all[0].Threads
+			return len(threads) == 2 && threads[0].Call == "take_gil" && !threads[0].GIL && threads[1].GIL && !threads[1].Partial
+		})
 	})
 }
 

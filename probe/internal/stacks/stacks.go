@@ -65,11 +65,23 @@ func (r *Reader) Read(ctx context.Context, h hostfs.FS, pids []int) snapshot.Sta
 			visit(child, false)
 		}
 	}
-	for _, pid := range pids {
+	for _, pid := range eldestFirst(h, pids) {
 		visit(pid, true)
 	}
 	r.known = known
 	return all
+}
+
+// eldestFirst puts a parent before its children, and takes a thread's id for its process.
+func eldestFirst(h hostfs.FS, ids []int) []int {
+	started := make(map[int]uint64)
+	for _, id := range ids {
+		status, _ := h.Word(hostfs.ProcDir(id) + "/status") // the visit tells what is wrong
+		pid := cmp.Or(lastNumber(status, "Tgid"), id)
+		st, _ := readStat(h, hostfs.ProcDir(pid))
+		started[pid] = st.started
+	}
+	return slices.SortedFunc(maps.Keys(started), func(a, b int) int { return cmp.Or(cmp.Compare(started[a], started[b]), a-b) })
 }
 
 // A target is a process that is about to be read.
@@ -124,7 +136,7 @@ func (t *target) readPython(version *string) ([]stack, error) {
 	case t.stat.state == snapshot.ThreadEnded && len(t.threads) <= 1:
 		return nil, nil
 	case !t.reachable:
-		return nil, facts.Declined("it is not in tpuprobe's pid namespace; give tpuprobe's container the host's pids")
+		return nil, facts.Declined("the /proc under the root is not that of tpuprobe's own pids; in a container, use the host's pids")
 	}
 	m := memories.Get().(*memory)
 	defer memories.Put(m)
@@ -156,14 +168,14 @@ func (t *target) describe(stacks []stack) []snapshot.Thread {
 	for i, s := range stacks {
 		id := cmp.Or(ids[s.pythonsID], ids[s.libcsID])
 		// A native thread keeps its state between two calls into Python, and a new one has its creator's ids.
-		if len(s.frames) == 0 && !s.hasGIL && (s.err == nil || id == 0) {
+		if len(s.frames) == 0 && !s.hasGIL() && (s.err == nil || id == 0) {
 			continue
 		}
 		thread := snapshot.Thread{Main: i == 0 && len(stacks) == 1, Frames: []snapshot.Frame{}}
 		if id != 0 {
-			thread = t.readThread(id)
+			thread = t.readThread(id, s.gil)
 		}
-		thread.Name, thread.GIL, thread.Omitted, thread.Partial = s.name, s.hasGIL, s.omitted, s.partial
+		thread.Name, thread.GIL, thread.Omitted, thread.Partial = s.name, s.hasGIL(), s.omitted, s.partial
 		if thread.Frames = append(thread.Frames, s.frames...); s.err != nil {
 			thread.Unread = gapOf(s.err)
 		}
@@ -171,7 +183,7 @@ func (t *target) describe(stacks []stack) []snapshot.Thread {
 	}
 	main := slices.IndexFunc(threads, func(t snapshot.Thread) bool { return t.Main })
 	if main < 0 {
-		return slices.Insert(threads, 0, t.readThread(t.pid))
+		return slices.Insert(threads, 0, t.readThread(t.pid, gil{}))
 	}
 	return slices.Concat(threads[main:main+1], threads[:main], threads[main+1:])
 }

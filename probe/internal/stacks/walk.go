@@ -35,6 +35,7 @@ type call struct{ frame, code, instruction uint64 }
 
 // A gil is the state of the interpreter's lock.
 type gil struct {
+	address  uint64
 	last     uint64 // the thread that has it, or had it last
 	locked   bool
 	switches uint64
@@ -48,8 +49,16 @@ type stack struct {
 	omitted int
 	// partial is set when the innermost calls changed too fast to be read.
 	partial bool
-	hasGIL  bool
+	gil     gil
 	err     error
+}
+
+func (s stack) hasGIL() bool { return s.gil.locked && s.gil.last == s.address }
+
+// waitsOn reports whether a futex is the condition variable that threads queue at for the lock.
+func (g gil) waitsOn(futex uint64) bool {
+	const conditionSize = 48
+	return g.address != 0 && futex-(g.address+gilCondition) < conditionSize
 }
 
 // stacks reads every thread, the oldest first.
@@ -119,7 +128,7 @@ func (p *python) gilOf(t threadState) gil {
 	if p.at.has(interpreterGIL) {
 		address = p.get(t.interpreter, interpreterGIL)
 	}
-	return gil{p.word(address + gilHolder), p.number(address+gilLocked, 4) == 1, p.word(address + gilSwitches)}
+	return gil{address, p.word(address + gilHolder), p.number(address+gilLocked, 4) == 1, p.word(address + gilSwitches)}
 }
 
 // stackOf reads a thread without pausing it. One walk does for a thread that
@@ -127,7 +136,6 @@ func (p *python) gilOf(t threadState) gil {
 func (p *python) stackOf(t threadState) (s stack, alive bool) {
 	s.threadState = t
 	var calls []call
-	var before gil
 	alive = true
 	walk := func() {
 		calls = p.walk(t)
@@ -137,7 +145,7 @@ func (p *python) stackOf(t threadState) (s stack, alive bool) {
 		}
 	}
 	read := p.retry(func() {
-		before = p.gilOf(t)
+		s.gil = p.gilOf(t)
 		if walk(); alive {
 			s.frames, s.omitted = p.describe(calls)
 		}
@@ -145,8 +153,7 @@ func (p *python) stackOf(t threadState) (s stack, alive bool) {
 	if !read || !alive {
 		return stack{threadState: t, err: p.err}, alive
 	}
-	s.hasGIL = before.locked && before.last == t.address
-	if p.refresh(); before.last != t.address && p.gilOf(t) == before {
+	if p.refresh(); s.gil.last != t.address && p.gilOf(t) == s.gil {
 		return s, true
 	}
 
