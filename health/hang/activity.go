@@ -27,7 +27,7 @@ const (
 	Network   Activity = "network" // or for a pipe
 	Child     Activity = "child"
 	Lock      Activity = "lock"
-	GIL       Activity = "gil" // a call that waits has kept it
+	GIL       Activity = "gil" // a long native call has kept it
 	Sleeping  Activity = "sleeping"
 	Computing Activity = "computing"
 	Serving   Activity = "serving" // it waits for requests
@@ -134,14 +134,17 @@ func activityOf(p snapshot.ProcessStacks, t snapshot.Thread) Activity {
 	if exit := exitHook(t.Frames); exit != Unknown {
 		return exit
 	}
-	if slices.ContainsFunc(p.Threads, waitsWithGIL) {
+	if lacksGIL(p, t) {
 		return GIL
 	}
 	if library := inLibrary(t.Frames); library != Unknown {
 		return library
 	}
 	wait := waitOf(t)
-	if wait == Native || wait == Serving {
+	switch {
+	case wait == Native && isCollective(t.Frames[0]):
+		return Collective
+	case wait == Native, wait == Serving:
 		return wait
 	}
 	// Names are weak evidence, so they only say what a wait on this host is for.
@@ -153,9 +156,12 @@ func activityOf(p snapshot.ProcessStacks, t snapshot.Thread) Activity {
 	return wait
 }
 
-// waitsWithGIL leaves out a futex, as a thread that hands over the GIL waits in one.
-func waitsWithGIL(t snapshot.Thread) bool {
-	return t.GIL && !t.Partial && t.Call != "" && t.Call != "futex" && t.State != snapshot.ThreadStopped
+// lacksGIL reports whether a thread cannot go on, as it or another is in a call that has kept the GIL.
+func lacksGIL(p snapshot.ProcessStacks, t snapshot.Thread) bool {
+	return slices.ContainsFunc(p.Threads, func(holder snapshot.Thread) bool {
+		waits := !oneOf(holder.Call, "futex take_gil") && holder.Call != "" // one that hands it over waits in those
+		return holder.GIL && !holder.Partial && (waits || t.Call == "take_gil" && holder.ID != t.ID)
+	})
 }
 
 // exitHook knows the calls that Python makes once the program has ended, which have no caller.

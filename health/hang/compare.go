@@ -68,14 +68,16 @@ func Compare(workers []snapshot.Stacks) Comparison {
 	return c
 }
 
+// Moved reports whether a job's main threads stand elsewhere in one sample than in another.
+func Moved(a, b snapshot.Stacks) bool {
+	return !slices.EqualFunc(leads(a), leads(b), func(p, q snapshot.ProcessStacks) bool {
+		return placeOf(p.MainThread()) == placeOf(q.MainThread())
+	})
+}
+
 // lookBeyond compares the other threads where the main ones agree, as under a
 // launcher, in a Ray actor, or while all wait for a save in the background.
 func (c *Comparison) lookBeyond(mains []member) {
-	if keepers := gilKeepers(mains); len(keepers) > 0 && 2*len(keepers) <= len(mains) {
-		c.groups[0].members = slices.DeleteFunc(c.groups[0].members, member.lacksGIL)
-		c.groups, c.blamed = slices.Insert(c.groups, 0, &group{activity: GIL, members: keepers}), 1
-		return
-	}
 	main := c.groups[0]
 	if inOwnStep := main.activity.mayAwaitPeers() && slices.ContainsFunc(main.members[0].thread.Frames, snapshot.Frame.Own); inOwnStep {
 		return
@@ -88,15 +90,6 @@ func (c *Comparison) lookBeyond(mains []member) {
 			return
 		}
 	}
-}
-
-// gilKeepers returns those whose main thread cannot go on, as another is in a long native call.
-func gilKeepers(mains []member) []member {
-	return slices.DeleteFunc(slices.Clone(mains), func(m member) bool { return !m.lacksGIL() })
-}
-
-func (m member) lacksGIL() bool {
-	return slices.ContainsFunc(m.process.Threads, func(t snapshot.Thread) bool { return t.GIL && !t.Partial && !t.Main })
 }
 
 // sideThreads returns the threads but the main ones, by the function that they began with.

@@ -139,13 +139,13 @@ func (c Comparison) trail(g *group) string {
 
 // kernelNote leaves out the calls that every wait ends in.
 func kernelNote(t snapshot.Thread) (note string) {
-	if t.State == snapshot.ThreadStopped || t.State == snapshot.ThreadDiskSleep {
+	if oneOf(string(t.State), "stopped disk-sleep ended") {
 		note = ", " + string(t.State)
 	}
 	if t.GIL && !t.Partial && t.State != snapshot.ThreadStopped {
 		note += ", holds the GIL"
 	}
-	if !oneOf(t.Call, "futex sem_wait restart_syscall") && t.State != snapshot.ThreadStopped {
+	if !oneOf(t.Call, "futex sem_wait take_gil restart_syscall") && t.State != snapshot.ThreadStopped {
 		note += phrase.Optional(", ", t.InCall())
 	}
 	return note
@@ -158,13 +158,17 @@ func (c Comparison) helpers(g *group) (lines []string) {
 	if g.activity == Stopped || g.activity == Crashed {
 		return nil
 	}
-	usual := make(map[string]bool)
+	usual, least := make(map[string]bool), inOwnCode
 	if c.blamed > 0 {
+		least = pauses
 		if healthy := c.groups[c.blamed].members[0]; healthy.worker != m.worker {
 			for _, o := range threadsOf(c.workers[healthy.worker]) {
 				usual[o.likeness()] = true
 			}
 		}
+	}
+	if waitsForNoHelper := g.activity.mayAwaitPeers() || g.activity == GIL || g.activity == Computing; waitsForNoHelper {
+		least = stuck
 	}
 	isCompared := func(o member) bool {
 		return slices.ContainsFunc(c.groups, func(g *group) bool {
@@ -175,7 +179,7 @@ func (c Comparison) helpers(g *group) (lines []string) {
 	others := slices.DeleteFunc(threadsOf(below(c.workers[m.worker], m.process.PID)), func(o member) bool {
 		seen := usual[o.likeness()]
 		usual[o.likeness()] = true
-		return seen || o.interest() == dull || g.activity.mayAwaitPeers() && o.interest() < stuck || isCompared(o)
+		return seen || o.interest() < least || isCompared(o)
 	})
 	slices.SortStableFunc(others, func(a, b member) int { return b.interest() - a.interest() })
 	for _, o := range others[:min(len(others), mostHelpers)] {
@@ -200,11 +204,14 @@ func (m member) isThread(o member) bool {
 	return m.process.PID == o.process.PID && m.thread.ID == o.thread.ID && slices.Equal(m.thread.Frames, o.thread.Frames)
 }
 
-func (m member) likeness() string { return m.process.Name + placeOf(m.thread) + kernelNote(m.thread) }
+func (m member) likeness() string {
+	return fmt.Sprint(m.process.Name, placeOf(m.thread), m.interest() == stuck)
+}
 
 // How much a thread has to say about a wait for it.
 const (
-	dull = iota
+	dull   = iota
+	pauses // as a heartbeat does
 	inOwnCode
 	stuck
 )
@@ -215,10 +222,12 @@ func (m member) interest() int {
 		return stuck
 	case t.State == snapshot.ThreadEnded, len(t.Frames) == 0 && m.process.Python == "":
 		return inOwnCode // a child that has died, or another program
-	case slices.ContainsFunc(programFrames(t), func(f snapshot.Frame) bool { return f.Own() && f.File != "<string>" }):
-		return inOwnCode
+	case !slices.ContainsFunc(t.Frames, func(f snapshot.Frame) bool { return f.Own() && f.File != "<string>" }):
+		return dull
+	case waitOf(t) == Sleeping, waitOf(t) == Serving:
+		return pauses
 	}
-	return dull
+	return inOwnCode
 }
 
 func threadsOf(s snapshot.Stacks) (all []member) {
