@@ -66,7 +66,7 @@ func (w *Watcher) table(s *snapshot.Snapshot) []row {
 		{name: snapshot.SourceChipStates, after: sources{bus}, read: into(&s.ChipStates, pci.ReadChipStates)},
 		{name: snapshot.SourcePCILinks, after: sources{bus}, read: into(&s.PCILinks, pci.ReadLinks)},
 
-		{name: snapshot.SourceKernel, reuse: sparingly, read: task(snapshot.SourceKernel, &s.Kernel, system.ReadKernel)},
+		{name: snapshot.SourceKernel, reuse: sparingly, read: together(task(snapshot.SourceKernel, &s.Kernel, system.ReadKernel), task(snapshot.SourceKernel, &s.System, system.ReadSystem))},
 		{name: snapshot.SourceMachine, read: task(snapshot.SourceMachine, &s.Machine, system.ReadMachine)},
 		{name: snapshot.SourceTPUEnv, reuse: sparingly, read: task(snapshot.SourceTPUEnv, &s.TPUEnv, network.ReadTPUEnv)},
 		{name: snapshot.SourcePlace, reuse: sparingly, read: task(snapshot.SourcePlace, &s.Place, system.ReadPlace)},

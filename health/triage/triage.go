@@ -47,4 +47,10 @@ type Subjects struct {
 	PIDs    []int    `json:"pids,omitempty"`
 	Workers []int    `json:"workers,omitempty"` // ids in the slice
 	Slices  []int    `json:"slices,omitempty"`  // of those workers, in a job of several slices
+
+	// In a verdict on a fleet, hosts and slices go by their names. Shared is what those
+	// hosts have and the healthy ones lack, by image, kernel, libtpu, chip and booted.
+	Hosts      []string          `json:"hosts,omitempty"`
+	SliceNames []string          `json:"slice_names,omitempty"`
+	Shared     map[string]string `json:"shared,omitempty"`
 }

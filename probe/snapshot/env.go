@@ -59,6 +59,8 @@ type Metadata struct {
 	Upcoming    Fact[string] `json:"upcoming"` // empty when nothing is announced
 	// NodeChips is the count in a GKE node's label cloud.google.com/gke-accelerator-count.
 	NodeChips Fact[int] `json:"node_chips,omitzero"`
+	// Image is the name of the image that the VM was made from, where the server gives it.
+	Image string `json:"image,omitempty"`
 	// WindowStart and Ongoing are from the notice in Upcoming, where it gives them.
 	WindowStart time.Time `json:"window_start,omitzero"`
 	Ongoing     bool      `json:"ongoing,omitempty"`

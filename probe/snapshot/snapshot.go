@@ -27,6 +27,7 @@ type Snapshot struct {
 	Env       Fact[Env]        `json:"env,omitzero" source:"env"`
 	Metadata  Fact[Metadata]   `json:"metadata,omitzero" source:"metadata"`
 	Kernel    Fact[string]     `json:"kernel,omitzero" source:"kernel"` // its release
+	System    Fact[System]     `json:"system,omitzero" source:"kernel"`
 	Machine   Fact[Machine]    `json:"machine,omitzero" source:"machine"`
 	TPUEnv    Fact[Env]        `json:"tpu_env,omitzero" source:"tpu-env"` // the copy on a TPU VM's disk
 	Place     Fact[Place]      `json:"place,omitzero" source:"place"`

@@ -41,7 +41,7 @@ func (md Metadata) Read(ctx context.Context, in *source.Input) snapshot.Fact[sna
 	base := "http://" + cmp.Or(in.Env.Get("GCE_METADATA_HOST"), "169.254.169.254") + "/computeMetadata/v1/instance/"
 	a := hostfs.SideBySide([]string{
 		"attributes/tpu-env", "attributes/accelerator-type", "attributes/agent-worker-number", "attributes/worker-network-endpoints",
-		"maintenance-event", "preempted", "upcoming-maintenance?alt=json", "attributes/kube-labels",
+		"maintenance-event", "preempted", "upcoming-maintenance?alt=json", "attributes/kube-labels", "image",
 	}, func(key string) answer {
 		body, err := Fetch(ctx, base+key, http.Header{"Metadata-Flavor": {"Google"}}, maxMetadataValue)
 		text := strings.TrimSpace(string(body))
@@ -66,6 +66,9 @@ func (md Metadata) Read(ctx context.Context, in *source.Input) snapshot.Fact[sna
 	}
 	m.Preempted = facts.Part(preempted, a[5].err)
 	m.NodeChips = facts.Part(nodeChips(a[7]))
+	if a[8].err == nil { // projects/PROJECT/global/images/NAME
+		m.Image = facts.Sanitize(a[8].text[strings.LastIndexByte(a[8].text, '/')+1:])
+	}
 	next, err := upcoming(a[6])
 	m.Upcoming, m.WindowStart, m.Ongoing = facts.Part(next.text, err), next.start, next.ongoing
 	return facts.Of(snapshot.SourceMetadata, m, nil)
