@@ -67,7 +67,7 @@ func commands() []command {
 			name:    "history",
 			summary: "tell what failed on this host, when, for how long and how often",
 			about:   "Tells what check, serve and run saw while they were given --state, and which snapshot replays it.",
-			example: "tpuprobe history --state /var/lib/tpuprobe\ntpuprobe history --state /var/lib/tpuprobe --acknowledge --note 'tray replaced'",
+			example: "tpuprobe history\nsudo tpuprobe history --acknowledge --note 'tray replaced'",
 			run:     (*app).history,
 		},
 		{
@@ -102,7 +102,7 @@ func commands() []command {
 			name: "slice", args: "SOURCE...",
 			summary: "give one verdict for all hosts of a slice",
 			about:   "Runs the rules on every host's snapshot, and finds the odd one out. A SOURCE is a file of\nsnapshots, a folder of them, - for stdin, the URL of a tpuprobe serve, or @FILE for a list of sources.",
-			example: "tpuprobe slice snapshots/\nsrun tpuprobe snapshot | tpuprobe slice -\ntpuprobe slice http://w0:8441 http://w1:8441",
+			example: "tpuprobe slice snapshots/\nsrun tpuprobe snapshot | tpuprobe slice -\ntpuprobe slice http://w0:8441 http://w1:8441\ntpuprobe slice --fleet @hosts.txt",
 			run:     (*app).slice,
 		},
 		{
