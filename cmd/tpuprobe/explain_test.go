@@ -17,7 +17,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/tpuprobe/tpuprobe/cmd/internal/explain"
+	"github.com/tpuprobe/tpuprobe/health/explain"
 )
 
 // jaxJob is one of three processes that take steps together, until the victim meets its fate.
@@ -55,7 +55,7 @@ func TestExplainRealJAXFailures(t *testing.T) {
 		{"killed worker", "killed", 2, "peer"},
 		{"killed coordinator", "killed", 0, "peer"},
 		{"worker that never starts", "absent", 1, "peer"},
-		{"exception", "raises", 1, ""},
+		{"exception", "raises", 1, "job"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			sandboxed(t, func() {

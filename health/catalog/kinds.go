@@ -186,7 +186,7 @@ var kinds = []Entry{
 	{
 		Code: JobException, Role: Cause, Owner: triage.Job, Action: triage.FixJob, General: true, LastResort: true,
 		Meaning: "the job's own code raised an exception",
-		Fix:     "correct the code or its input; running it again will not help",
+		Fix:     "correct that code, or what it was given",
 		Source:  "the traceback's innermost frame",
 	},
 	{

@@ -306,7 +306,11 @@ func (q *inquiry) blameEnded(ended []*attempt) (cause, Outcome) {
 	f := origin.lead.finding()
 	for _, a := range ended {
 		if key(a) == key(origin) && !isClearlyBefore(origin.lead, a.lead) {
-			f.add(a.worker, logs.NoWorker)
+			rank := a.lead.rank()
+			if slices.ContainsFunc(a.parts, func(p *part) bool { return p.mixed }) {
+				rank = logs.NoWorker // the first of several exits is not the odd one
+			}
+			f.add(a.worker, rank)
 		}
 	}
 	outcome := Failed
@@ -328,19 +332,17 @@ func (q *inquiry) followed(c cause) (events []*event) {
 	for _, a := range q.all {
 		if len(q.all) == 1 {
 			events = a.effects()
-		} else if a.lead != nil && a.lead.weight != stalled {
+		} else if a.lead != nil && a.lead.weight != stalled && (a.outcome != Hung || a.lead.weight <= lostPeer) {
 			events = append(events, a.lead)
 		}
 	}
-	blamed := map[int]bool{}
+	blamed := map[int]bool{logs.NoWorker: true}
 	for _, id := range c.finding.Subjects.Workers {
 		blamed[id] = true
 	}
 	return slices.DeleteFunc(events, func(e *event) bool {
-		if e.weight == lostPeer && len(q.all) > 1 {
-			return false
-		}
-		return e == c.event || e.code() == c.finding.Code && (blamed[e.host.id] || e.host.id == logs.NoWorker)
+		isVictim := e.weight == lostPeer && len(q.all) > 1
+		return !isVictim && (e == c.event || e.code() == c.finding.Code && (blamed[e.host.id] || e.weight == asked))
 	})
 }
 

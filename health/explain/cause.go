@@ -119,6 +119,10 @@ func (p *part) lead() *event {
 			if e.weight <= lostPeer || e.weight < lead.weight && lead.weight == exitOnly {
 				lead = e
 			}
+		case e.weight == lostPeer && lead.lostConnection():
+			lead = e
+		case e.weight == specific && lead.weight <= unknown && lead.fromRuntime() && e.At-lead.Last.At <= adjacent:
+			lead = e // a thread of the runtime's logged the reason a moment late
 		case p.mixed && isVictim(lead) && lead.weight != asked && (e.ends() || e.raised == untold):
 			// Another worker's own failure, or its kill, may be written after a victim's word.
 			if e.weight <= unknown && !isVictim(e) || e.weight <= general && lead.weight > general {
@@ -127,6 +131,11 @@ func (p *part) lead() *event {
 		}
 	}
 	return lead
+}
+
+// lostConnection reports whether an error says no more than that the other end of something is gone.
+func (e *event) lostConnection() bool {
+	return e.entry == nil && (strings.Contains(e.Text, "Connection") || e.Class() == "BrokenPipeError" || e.Class() == "EOFError")
 }
 
 // explain returns what came just before a lead and tells more, or else the lead.
@@ -156,7 +165,7 @@ func explains(e, lead *event) bool {
 	case isHardware:
 		return lead.weight != specific && !lead.isOwnMistake() || lead.weight == specific && lead.entry.Owner != triage.Hardware && lead.fromRuntime()
 	case e.Kind == logs.LastWords:
-		return lead.weight >= wrapper && lead.weight != asked && lead.weight != killed
+		return e.entry != nil && lead.isBare()
 	case lead.weight == asked:
 		return e.weight <= general || e.weight == stalled || e.weight == lostPeer && !e.entry.LastResort && !lead.isInterrupt() ||
 			e.weight == unknown && e.raised == inHelper && !isThread(e)
@@ -220,7 +229,7 @@ func (a *attempt) lastError() *event {
 		case e.weight == stalled:
 			return false
 		case e.Kind == logs.LastWords: // after work, it is as likely to be about tidying up
-			return worked || e.stream.End.At-e.At > 1
+			return worked && (e.entry == nil || e.Level == logs.NoLevel) || e.stream.End.At-e.At > 1 || e.log.Kind == logs.Libtpu
 		case e.isRemark():
 			return e.level == logs.Info || e.entry == nil || e.entry.LastResort || isPassing(e)
 		}

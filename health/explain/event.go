@@ -126,6 +126,8 @@ func (j *job) interpret(e *event) {
 		}
 		if e.entry != nil {
 			e.weight = weightOf(e.entry)
+		} else if e.Level >= logs.Error {
+			e.weight = wrapper
 		}
 	case logs.Message, logs.Exception, logs.Fatal, logs.Crash:
 		j.interpretMessage(e)

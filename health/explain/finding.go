@@ -94,7 +94,7 @@ func (e *event) finding() *Finding {
 	}
 	// What names a place to look is no help where the log has no such place.
 	if len(e.Frames) == 0 && (strings.Contains(f.Fix, "traceback") || strings.Contains(f.Fix, "the stack")) && e.weight != wrapper {
-		f.Fix = "run it again with all of its stderr logged, and PYTHONFAULTHANDLER=1, to see where"
+		f.Fix, f.Command = "run it again with all of its stderr logged, and PYTHONFAULTHANDLER=1, to see where", ""
 	}
 	if frame, ok := e.innermost(); ok && f.Where != nil && f.Where.File != frame.File && e.inferred {
 		f.Notes = append(f.Notes, "raised at "+whereOf(frame, e.log).String())
@@ -115,7 +115,7 @@ func (e *event) unknownSummary() string {
 	case e.Kind == logs.LastWords && e.Level == logs.Warning:
 		return "a warning"
 	case e.Kind == logs.LastWords:
-		return "an error"
+		return "the log ends with an error"
 	}
 	return "the job raised an error whose owner the log does not tell"
 }

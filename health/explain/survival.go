@@ -23,13 +23,18 @@ func (j *job) sortErrors(a *attempt) {
 		}
 	}
 	for _, p := range a.parts {
-		end, routine, worked := p.end, p.routine, false
+		end, routine := p.end, p.routine
+		var work *event // the last
 		if p.ending != nil {
 			end, routine = p.ending.Place, p.ending.Routine
 		}
 		var open []*event
 		for _, e := range slices.Backward(p.before(p.ending)) {
-			worked = worked || e.isWork()
+			if work == nil && e.isWork() {
+				work = e
+			}
+			// In logs that were joined, a later line may be older.
+			worked := work != nil && !(work.Exact && e.Exact && e.Last.Time.Sub(work.Last.Time) > skew)
 			switch {
 			case e.weight == nothing, e.handled, e.weight == asked:
 			case p.isKernel():
@@ -45,6 +50,12 @@ func (j *job) sortErrors(a *attempt) {
 		slices.Reverse(open)
 		a.open = append(a.open, open...)
 	}
+	// libtpu writes an error to its INFO, WARNING and ERROR files, and only the first shows what came next.
+	outlived := map[time.Time]bool{}
+	for _, e := range a.survived {
+		outlived[e.Time] = outlived[e.Time] || e.log.Kind == logs.Libtpu && e.Exact
+	}
+	a.open = slices.DeleteFunc(a.open, func(e *event) bool { return e.log.Kind == logs.Libtpu && outlived[e.Time] })
 }
 
 // wentOn reports whether a log shows routine for longer after an error than a dying job's would,

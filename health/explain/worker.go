@@ -204,7 +204,10 @@ func (w *worker) findAttempts() {
 // isOpen reports whether a part may have gone on for any time after the last that it gives.
 func (p *part) isOpen() bool {
 	isLast := p.end == p.stream.End
-	return isLast && (p.end.Time.IsZero() || p.exit == nil && p.ending != nil && p.ending.Until.IsZero() && p.run == nil)
+	// Where no step has a time, the last time may be from long before a traceback.
+	hasTimedSteps := p.run != nil && !p.run.Last.Time.IsZero()
+	endsUntimed := p.exit == nil && p.ending != nil && p.ending.Until.IsZero() && !hasTimedSteps
+	return isLast && (p.end.Time.IsZero() || endsUntimed)
 }
 
 // beganAfter reports whether a part had ended when the attempt began.

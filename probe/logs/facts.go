@@ -34,7 +34,7 @@ func (w *Writer) readFacts(body string) {
 		w.setZone(body[strings.LastIndexByte(body, ' ')+1:])
 	}
 	for _, before := range idTexts {
-		if id, ok := numberAfter(body, before); ok {
+		if id, ok := numberAfter(body, before); ok && !strings.Contains(body, " connected to 0 peer") {
 			w.declare(id)
 		}
 	}

@@ -54,8 +54,7 @@ func (s *stream) repeated(r *Record) *Record {
 	const lookBack = 8
 	for i := len(s.Records) - 1; i >= max(0, len(s.Records)-lookBack) && isPlain(s.Records[i]); i-- {
 		old := s.Records[i]
-		isRemark := r.Level == Info || r.Level == Warning
-		if old.Kind == r.Kind && old.Code == r.Code && old.Level == r.Level && (isRemark || old.Text == r.Text) {
+		if old.Kind == r.Kind && old.Code == r.Code && old.Level == r.Level && (r.Level == Info || old.Text == r.Text) {
 			return old
 		}
 	}

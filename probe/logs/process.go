@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"strings"
 	"time"
 )
@@ -92,7 +93,7 @@ func (w *Writer) add(l *line) {
 	s.before.Time = s.End.Time
 	s.sawTime(t)
 	s.End.At = w.at
-	at := moment{w, s, w.processOf(s, l), l, !t.IsZero()}
+	at := moment{w, s, w.processOf(s, l), l, t}
 	if at.ownLine() || at.dumpLine() || at.tracebackLine() {
 		return
 	}
@@ -122,21 +123,21 @@ func (s *stream) sawTime(t time.Time) {
 // A moment is a line with all that it may belong to. Each method that ends in Line reports
 // whether it took the line.
 type moment struct {
-	w     *Writer
-	s     *stream
-	p     *process
-	l     *line
-	exact bool // the line has a time of its own
+	w    *Writer
+	s    *stream
+	p    *process
+	l    *line
+	time time.Time // the line's own, or zero
 }
 
 // record returns a new record that begins at the line.
 func (m moment) record(kind Kind) *Record {
 	r := &Record{
 		Kind: kind, Level: m.l.level, Worker: m.l.rank - 1, Process: m.p.name, File: m.w.log.Name, Line: m.w.line,
-		Place: m.s.End, Exact: m.exact, Before: m.s.before.safe(), Routine: m.s.Routine,
+		Place: m.s.End, Exact: !m.time.IsZero(), Before: m.s.before.safe(), Routine: m.s.Routine,
 	}
-	if m.exact && !m.w.log.Live {
-		r.Time = m.w.clock.read(m.l.stamp) // in joined logs, a later line may be older
+	if r.Exact {
+		r.Time = m.time // in joined logs, a later line may be older
 	}
 	return r
 }
@@ -251,12 +252,8 @@ func (m moment) step(report report) {
 		m.w.keep(s, r)
 	}
 	r := s.Records[len(s.Records)-1]
-	var t time.Time
-	if m.exact {
-		t = s.End.Time
-	}
-	r.Run.add(report, t)
-	r.Last, m.p.open, s.lastWords = s.End, nil, nil
+	r.Run.add(report, m.time)
+	r.Last, m.p.open, s.lastWords = Place{s.End.At, cmp.Or(m.time, s.End.Time)}, nil, s.lastWords[:0]
 	m.w.steps, m.w.nan = r.Run.Count, r.Run.NaN.Form != ""
 }
 
@@ -375,7 +372,7 @@ func (m moment) otherLine() {
 		}
 		*r = Record{
 			Kind: LastWords, Level: l.level, Worker: l.rank - 1, File: m.w.log.Name, Line: m.w.line, Text: brief(l.body),
-			Place: s.End, Exact: m.exact, Routine: s.Routine,
+			Place: s.End, Exact: !m.time.IsZero(), Routine: s.Routine,
 		}
 		s.lastWords = append(s.lastWords, r)
 	}

@@ -52,6 +52,7 @@ type Reader struct {
 
 	mutex    sync.Mutex // guards what follows, and all writers
 	lanes    [2]lane
+	byName   map[string]*Writer
 	writers  []*Writer
 	spare    []byte // the buffer of the last writer that was closed
 	budget   budget
@@ -62,7 +63,7 @@ type Reader struct {
 // NewReader returns a reader that has read nothing yet.
 func NewReader(o Options) *Reader {
 	o.Now = cmp.Or(o.Now, time.Now()).UTC()
-	return &Reader{options: o, budget: budget{records: maxRecords, text: maxText}}
+	return &Reader{options: o, byName: map[string]*Writer{}, budget: budget{records: maxRecords, text: maxText}}
 }
 
 // libtpuPrefix starts the name of each of libtpu's logs.
@@ -82,14 +83,20 @@ func (r *Reader) Open(source Source) *Writer {
 	w := &Writer{reader: r, log: Log{Source: source}, line: 1, at: 1, watch: firstLines, clock: clock{guess: guess}}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	r.writers = append(r.writers, w)
+	r.writers, r.byName[source.Name] = append(r.writers, w), w
 	return w
 }
 
-// Unread notes an input that could not be opened.
+// Unread notes an input that could not be opened, or that turned out to hold nothing.
 func (r *Reader) Unread(name string, err error) {
-	w := r.Open(Source{Name: name})
-	w.closed, w.log.Unread = true, reason(err)
+	r.mutex.Lock()
+	w := r.byName[name]
+	r.mutex.Unlock()
+	if w == nil {
+		w = r.Open(Source{Name: name})
+		w.closed = true
+	}
+	w.Close(err)
 }
 
 // reason words an error without the path, which its log's name tells.
@@ -106,14 +113,14 @@ func (r *Reader) Join(names ...string) {
 	defer r.mutex.Unlock()
 	var older *Writer
 	for _, name := range names {
-		i := slices.IndexFunc(r.writers, func(w *Writer) bool { return w.log.Name == name && w.closed && w.earlier == nil })
-		if i < 0 || r.writers[i] == older {
+		w := r.byName[name]
+		if w == nil || w == older || w.joined || w.earlier != nil {
 			continue
 		}
-		if w := r.writers[i]; older != nil {
+		if older != nil {
 			w.earlier, older.joined = older, true
 		}
-		older = r.writers[i]
+		older = w
 	}
 }
 

@@ -140,7 +140,9 @@ func (w *Writer) see(text string, hits []hit) {
 			l.findGlog()
 		}
 		if e := w.entry; e != nil {
-			l.within(e)
+			if l.within(e); l.level == FatalLevel {
+				signs |= formSign
+			}
 		}
 		if l.signs, l.raw = signs, part; len(w.found) > 0 {
 			l.code, l.use = w.reader.options.Vocabulary.Name(part, w.found)

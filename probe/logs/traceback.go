@@ -52,13 +52,15 @@ func (t *traceback) take(text string) (isException, isStack bool) {
 	}
 	indented := strings.HasPrefix(text, " ") || strings.HasPrefix(text, "\t") || strings.HasPrefix(text, "│")
 	named, certain := exceptionName(strings.TrimSpace(text))
-	if certain && !(indented && t.afterFrame && t.record.Whole) || named && t.afterFrame && !indented {
+	isSource := indented && t.afterFrame && t.record.Whole
+	isBar := strings.Contains(text, "%|")
+	if certain && !isSource || named && t.afterFrame && !indented && !isBar {
 		return true, false
 	}
 	code := strings.TrimLeft(text, " ->0123456789")
 	t.raises = t.raises || strings.HasPrefix(code, "raise ")
 	isStack = indented || t.afterFrame && text == "" || shaped(text, "->") || shaped(text, "--") && strings.Contains(text, "-> ")
-	t.afterFrame = isStack
+	t.afterFrame = isStack || t.afterFrame && isBar
 	return false, isStack || isCode(text)
 }
 

@@ -96,7 +96,8 @@ func WorkerOf(host string, peers []string) int {
 // pathNames are what a log's path tells of its worker.
 type pathNames struct {
 	label  int    // the id in a name such as "w2", or NoWorker
-	series int    // a bare number in which it differs from its neighbours, or NoWorker
+	series int    // the number in which it differs from its neighbours, or NoWorker
+	bare   bool   // that number is a whole name, and may count anything
 	slice  string // a name such as "slice-1-worker-2"
 }
 
@@ -126,11 +127,11 @@ func namesInPaths(paths []string) []pathNames {
 		n := pathNames{label: NoWorker, series: NoWorker}
 		for _, part := range parts[shared:] {
 			if pattern, id := numbered(part); len(series[pattern]) > 1 && n.series == NoWorker {
-				n.series = id
+				n.series, n.bare = id, pattern == "-"
 			}
 			n.readLabel(part)
 		}
-		if shared > 0 && n.series == NoWorker {
+		if shared > 0 {
 			n.readLabel(parts[shared-1])
 		}
 		names[i] = n
@@ -152,7 +153,7 @@ func (w *Writer) identify(s *stream, path pathNames, peers []string) {
 	named := cmp.Or(s.host, w.log.Host)
 	s.Host, s.Labelled = cmp.Or(named, path.slice, w.machine), s.Labelled || w.log.Host != "" || path.slice != ""
 	declared := NoWorker
-	if len(w.declared) == 1 && s.host == "" {
+	if len(w.declared) == 1 && (s.host == "" || len(w.streams) == 1) && (path.bare || path.series == NoWorker) {
 		declared = w.declared[0]
 	}
 	if w.log.Local {

@@ -10,9 +10,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tpuprobe/tpuprobe/cmd/internal/events"
-	"github.com/tpuprobe/tpuprobe/cmd/internal/explain"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
+	"github.com/tpuprobe/tpuprobe/health/catalog"
+	"github.com/tpuprobe/tpuprobe/health/explain"
+	"github.com/tpuprobe/tpuprobe/probe/logs"
+	"github.com/tpuprobe/tpuprobe/probe/logs/input"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -20,10 +22,10 @@ import (
 const explainMemory = 36 << 20
 
 func (a *app) explain(ctx context.Context, args []string) error {
-	var opts events.Options
+	var since time.Time
 	fs := newFlags()
 	fs.Func("since", "leave out what is older than `TIME`, such as 2h, 3d or 2026-03-01T12:00:00Z", func(s string) (err error) {
-		opts.Since, err = parseSince(s, time.Now())
+		since, err = parseSince(s, time.Now())
 		return err
 	})
 	format := outputFlag(fs, "table", "json")
@@ -32,38 +34,45 @@ func (a *app) explain(ctx context.Context, args []string) error {
 	if err := a.parse(fs, args); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
+	brief, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
-	file, err := a.configFile(ctx, policy.path, *root)
+	file, err := a.configFile(brief, policy.path, *root)
 	if err != nil {
 		return err
 	}
-	opts.Catalog = file.Messages
-
-	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), explainMemory))
-	var clearProgress func()
-	opts.Progress, clearProgress = a.readProgress()
-	reader := events.NewReader(opts)
-	if fs.NArg() == 0 {
-		reader.ReadHost(*root, os.Getenv("TPU_LOG_DIR"))
-	} else {
-		reader.ReadPaths(fs.Args(), a.stdin)
-	}
-	clearProgress()
-
-	report := explain.Judge(reader.Logs())
+	report := a.judgeLogs(ctx, file.Messages, since, fs.Args(), *root)
 	if err := report.Err(); err != nil {
 		return errors.New(snapshot.PlainText(err.Error()))
 	}
 	if *format == "json" {
 		err = emitJSON(a, report)
 	} else {
-		err = a.emit(render.Explanation(report, render.StyleOf(a.stdout)))
+		err = a.emit(render.Judgement(report, render.StyleOf(a.stdout)))
 	}
-	if err == nil && report.Cause != nil {
+	switch {
+	case err != nil:
+		return err
+	case report.Cause != nil:
 		return exitCode(1)
+	case len(report.Unread) > 0: // the failure may be in what was not read
+		return exitCode(2)
 	}
-	return err
+	return nil
+}
+
+// judgeLogs explains the logs at some paths, or with none those of the host at root.
+func (a *app) judgeLogs(ctx context.Context, messages catalog.Catalog, since time.Time, paths []string, root string) explain.Report {
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), explainMemory))
+	showProgress, clearProgress := a.readProgress()
+	defer clearProgress()
+	reader := logs.NewReader(logs.Options{Vocabulary: explain.Vocabulary(messages), Since: since})
+	in := input.New(reader, input.Options{Since: since, Progress: showProgress})
+	if len(paths) == 0 {
+		in.Host(ctx, root, os.Getenv("TPU_LOG_DIR"))
+	} else {
+		in.Paths(ctx, paths, a.stdin)
+	}
+	return explain.Judge(reader.Logs(), explain.Options{Catalog: messages, Now: time.Now()})
 }
 
 // readProgress returns a function that shows a long read's progress on a terminal, and

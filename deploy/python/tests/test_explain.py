@@ -26,13 +26,21 @@ def test_files_and_what_could_not_be_read(tmp_path, monkeypatch):
 
 
 def test_a_healthy_log_has_no_cause():
-    assert tpuprobe.explain(text=b"step 1 loss 2.3\n").cause is None
+    explanation = tpuprobe.explain(text=b"step 1 loss 2.3\n")
+    assert (explanation.cause, explanation.outcome, explanation.last_step.step) == (None, "no-end", 1)
 
 
-def test_an_unknown_failure_has_no_owner_and_prints_safely():
+def test_a_healthy_log_beside_one_that_could_not_be_read(tmp_path):
+    explanation = tpuprobe.explain(tmp_path / "missing.log", text="step 1 loss 2.3\n")
+    assert explanation.cause is None and len(explanation.unread) == 1
+
+
+def test_an_exception_of_the_jobs_own_has_its_frame_and_prints_safely():
     log = 'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\nOddError: \x07\udc80 odd\n'
     explanation = tpuprobe.explain(text=log)
-    assert (explanation.cause.code, explanation.cause.owner) == ("unrecognized", None)
+    cause = explanation.cause
+    assert (cause.owner, cause.inferred, cause.where.file, cause.where.line) == ("job", True, "a.py", 1)
+    assert [attempt.outcome for attempt in explanation.attempts] == ["failed"]
     assert "\x07" not in str(explanation)
 
 

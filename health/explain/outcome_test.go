@@ -1,0 +1,184 @@
+package explain
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tpuprobe/tpuprobe/health/catalog"
+	"github.com/tpuprobe/tpuprobe/probe/logs"
+	"github.com/tpuprobe/tpuprobe/probe/snapshot"
+)
+
+// logged returns the steps from first to last as a logger writes them, one a second from a time on.
+func logged(seconds float64, first, last int) (text string) {
+	for n := first; n <= last; n++ {
+		text += glog("I", seconds+float64(n-first), fmt.Sprintf("step %d loss 2.5", n))
+	}
+	return text
+}
+
+func printed(first, last int) (text string) {
+	for n := first; n <= last; n++ {
+		text += fmt.Sprintf("step %d loss 2.5\n", n)
+	}
+	return text
+}
+
+func ran(ending string) string { return "tpuprobe: the job " + ending + " after 20 s\n" }
+
+// stacksAt returns a dump in our own form, of a job that stands at a line and perhaps in calls below it.
+func stacksAt(line int, inner ...snapshot.Frame) string {
+	main := snapshot.Thread{ID: 7, Name: "MainThread", Main: true, State: snapshot.ThreadWaiting}
+	main.Frames = append(inner, snapshot.Frame{File: "/w/train.py", Line: line, Function: "main"})
+	process := snapshot.ProcessStacks{PID: 7, Parent: 6, Name: "python3", Python: "3.12.1", Threads: []snapshot.Thread{main}}
+	return strings.Join(snapshot.Stacks{Processes: []snapshot.ProcessStacks{process}}.Dump(), "\n") + "\n"
+}
+
+func watched(worker int, stacks string) string {
+	return labelled(fmt.Sprintf("tpuprobe[worker %d]: ", worker), "the job has shown no sign of work for 10m0s\n"+stacks)
+}
+
+func spied(frames string) string {
+	return "Process 7: python3 train.py\nPython v3.12.1 (/usr/bin/python3)\n\nThread 7 (idle): \"MainThread\"\n" + frames
+}
+
+func faulted(frames string) string {
+	return "Timeout (0:10:00)!\nThread 0x00007f1b24befb80 (most recent call first):\n" + frames
+}
+
+func stalledAt(host int, position string) string {
+	return glog("E", 300, fmt.Sprintf("Stall detected on host %d.", host)) +
+		glog("W", 310, fmt.Sprintf("TPU stall snapshot (PJRT_WATCHDOG): h/7 host %d: 4 in flight; top positions: HLO: %s x4", host, position))
+}
+
+var (
+	bug      = raised("KeyError: 'x'")
+	joins    = glog("I", 100, "Connecting to JAX distributed service on h:8476")
+	caughtAt = func(seconds float64) string { return glog("W", seconds, "SIGTERM caught at noon") }
+	inQueue  = snapshot.Frame{File: "/usr/lib/python3.12/queue.py", Line: 171, Function: "Queue.get"}
+	trained  = logged(0, 0, 9)
+)
+
+// outcomes are logs with each attempt's outcome, and then the last step and the cause.
+var outcomes = []example{
+	{"a log that just ends", files{"a": trained}, "no-end: 9 none", ""},
+	{"a good exit", files{"a": trained + "EXIT_CODE=0\n"}, "finished: 9 none", ""},
+	{"the job's own word", files{"a": trained + "Training complete\n"}, "finished: 9 none", ""},
+	{"a loss that becomes NaN", files{"a": trained + "step 10 loss nan\nstep 11 loss nan\n"}, "no-end: 11 none", "NaN from step 10"},
+	{"the last warning", files{"a": trained + glog("W", 11, "ServiceUnavailable: 503")}, "no-end: 9 none", "503"},
+
+	{"buffered steps", files{"a": bug + printed(0, 99)}, "failed: 99 job []", ""},
+	{"the rest of a buffer", files{"a": printed(0, 50) + bug + printed(51, 99) + "Training complete\n"}, "failed: 99 job []", ""},
+	{"a bar that is drawn again", files{"a": "\r9/20 [3it/s, loss=2, step=9]" + bug + "\r9/20 [3it/s, loss=2, step=9]\n"}, "failed: 9 job []", ""},
+	{"Ray's held-back lines", files{"a": "(f pid=1) step 9 loss 2\n" + bug + "(f pid=2) step 3 loss 2\n"}, "failed: 3 job []", ""},
+	{"a child's traceback in a job that goes on", files{"a": bug + printed(0, 2*lateLines)}, "no-end: 10000 none", ""},
+	{"a good exit after a traceback", files{"a": bug + "EXIT_CODE=0\n"}, "finished: none", ""},
+
+	{"a restart from a checkpoint", files{"a": printed(0, 9) + bug + printed(5, 20)}, "failed no-end: 20 none", ""},
+	{"a restart that says so", files{"a": trained + bug + joins + logged(101, 10, 12)}, "failed no-end: 12 none", ""},
+	{"a restart after a pause", files{"a": trained + bug + logged(200, 10, 12)}, "failed no-end: 12 none", ""},
+	{"a restart that gets nowhere", files{"a": trained + bug + joins}, "failed no-end: 9 job []", "made no progress"},
+	{"a restart that fails anew", files{"a": trained + "Killed\n" + joins + bug}, "failed failed: job []", ""},
+	{
+		"a file for each attempt",
+		files{"w0/1.log": trained + bug + ran("exited with code 1"), "w0/2.log": logged(15, 10, 12), "w0/2.json": `{"schema":1,"exit_code":0}`},
+		"failed finished: 12 none", "",
+	},
+	{"two streams of one process", files{"job.out": logged(500, 0, 9), "job.err": started + bug}, "failed: 9 job []", ""},
+	{
+		"a worker that was not restarted",
+		files{"w0": trained + missed(60, 1) + joins + logged(101, 5, 9), "w1": trained + glog("F", 11, linkDown)},
+		"failed no-end: 9 none", "",
+	},
+
+	{"Ctrl-C", files{"a": trained + raised("KeyboardInterrupt")}, "stopped: 9 none", ""},
+	{"an error after Ctrl-C", files{"a": trained + traceback("f", "KeyboardInterrupt") + chain + bug}, "stopped: 9 none", ""},
+	{"an error after SIGTERM", files{"a": trained + caughtAt(10) + bug + "EXIT_CODE=1\n"}, "stopped: 9 sigterm []", ""},
+	{"an error after run passed on SIGTERM", files{"a": trained + "tpuprobe: the job was told to end by SIGTERM\n" + bug}, "stopped: 9 sigterm []", ""},
+	{"a save on SIGTERM", files{"a": trained + caughtAt(10) + logged(10, 10, 11) + "EXIT_CODE=0\n"}, "stopped: 11 none", ""},
+	{"a save on preemption", files{"a": trained + "tpuprobe: the host is being preempted\n" + ran("exited with code 0")}, "stopped: 9 platform []", ""},
+	{"a kill on every worker", files{"w0": trained + "Killed\n", "w1": trained + "Killed\n"}, "stopped: 9 sigkill [0 1]", ""},
+
+	{"a silence, and then a kill", files{"w0": trained + caughtAt(70), "w1": trained + caughtAt(70)}, "hung: 9 hang []", ""},
+	{"too short a silence", files{"a": trained + caughtAt(50)}, "stopped: 9 sigterm []", ""},
+	{"a silence in a save", files{"a": trained + glog("I", 10, "Saving the checkpoint") + caughtAt(500)}, "stopped: 9 sigterm []", ""},
+	{"a silence on one worker only", files{"w0": trained + caughtAt(100), "w1": logged(0, 0, 99) + caughtAt(100)}, "stopped: 99 sigterm [1]", ""},
+	{"a thread that died", files{"a": trained + traceback("_bootstrap_inner", "KeyError: 1") + logged(10, 10, 12) + caughtAt(200)}, "hung: 12 job []", ""},
+	{
+		"run's stacks",
+		files{"w0": trained + watched(0, stacksAt(79)), "w1": trained + watched(1, stacksAt(65, inQueue)), "w2": trained + watched(2, stacksAt(79))},
+		"hung: 9 job [1]", "train.py:65",
+	},
+	{"run's stacks in one log", files{"a": trained + watched(0, stacksAt(79)) + watched(1, stacksAt(65, inQueue)) + watched(2, stacksAt(79))}, "hung: 9 job [1]", ""},
+	{"stacks that agree", files{"w0": watched(0, stacksAt(79)), "w1": watched(1, stacksAt(79))}, "hung: hang []", "train.py:79"},
+	{"a worker with no stacks", files{"w0": watched(0, stacksAt(79)), "w1": trained, "w2": watched(2, stacksAt(79))}, "hung: 9 hang [1]", ""},
+	{"work after the stacks", files{"a": watched(0, stacksAt(79)) + "tpuprobe[worker 0]: the job shows work again\n"}, "no-end: none", ""},
+	{
+		"py-spy's stacks",
+		files{"w0": spied("    main (train.py:79)\n"), "w1": spied("    main (train.py:79)\n"), "w2": spied("    get (queue.py:171)\n    main (train.py:65)\n")},
+		"hung: job [2]", "train.py:65",
+	},
+	{
+		"faulthandler's stacks",
+		files{
+			"w0": faulted("  File \"/usr/lib/python3.12/queue.py\", line 171 in get\n  File \"/w/train.py\", line 65 in main\n"),
+			"w1": faulted("  File \"/w/train.py\", line 79 in main\n"), "w2": faulted("  File \"/w/train.py\", line 79 in main\n"),
+		},
+		"hung: job [0]", "train.py:65",
+	},
+	{"a stall everywhere", files{"w0": stalledAt(0, "all-reduce.4"), "w1": stalledAt(1, "all-reduce.4")}, "hung: libtpu-stall []", "links"},
+	{"a stall elsewhere", files{"w0": stalledAt(0, "all-reduce.4"), "w1": stalledAt(1, "fusion.7"), "w2": stalledAt(2, "all-reduce.4")}, "hung: libtpu-stall [1]", "fusion.7"},
+	{"stalls in one log", files{"a": stalledAt(0, "all-reduce.4") + stalledAt(1, "all-reduce.4") + stalledAt(2, "infeed.1")}, "hung: job [2]", "loader"},
+	{"a stall on all but one", files{"w0": stalledAt(0, "all-reduce.4"), "w1": started, "w2": stalledAt(2, "all-reduce.4")}, "hung: libtpu-stall [1]", ""},
+	{"a stall that passes", files{"a": stalledAt(0, "all-reduce.4") + logged(400, 0, 3)}, "no-end: 3 none", ""},
+}
+
+func sumUp(r Report) string {
+	var all []string
+	for _, a := range r.Attempts {
+		all = append(all, string(a.Outcome))
+	}
+	text := strings.Join(all, " ") + ": "
+	if r.LastStep != nil {
+		text += fmt.Sprint(r.LastStep.Step, " ")
+	}
+	return text + blamed(r.Cause)
+}
+
+func TestOutcomes(t *testing.T) {
+	t.Parallel()
+	check(t, outcomes, sumUp)
+}
+
+func TestALiveJob(t *testing.T) {
+	t.Parallel()
+	for _, tt := range []struct {
+		output  string
+		exit    logs.Exit
+		crashed bool
+		want    string
+	}{
+		{printed(0, 3), logs.Exit{}, false, "finished: 3 none"},
+		{printed(0, 3), logs.Exit{Status: 3}, false, "failed: 3 unrecognized []"},
+		{printed(0, 3), logs.Exit{Status: 130, Signal: "SIGINT", Asked: "SIGINT"}, false, "stopped: 3 none"},
+		{printed(0, 3) + caughtAt(1), logs.Exit{Preempted: true}, false, "stopped: 3 platform []"},
+		{printed(0, 3) + caughtAt(1), logs.Exit{Status: 137, Signal: "SIGKILL", Idle: time.Hour}, false, "hung: 3 hang []"},
+		{printed(0, 3) + traceback("poll", "KeyError: 1"), logs.Exit{}, false, "finished: 3 none"},
+		{bug + printed(0, 3), logs.Exit{Status: 137, Signal: "SIGKILL", Crashed: true}, true, "failed: 3 job []"},
+	} {
+		r := logs.NewReader(logs.Options{Vocabulary: Vocabulary(catalog.Catalog{})})
+		w := r.Open(logs.Source{Name: "output", Local: true, Live: true})
+		_, _ = io.WriteString(w, tt.output)
+		if s := Glance(w.Log(), Options{}); s.Crashed != tt.crashed || s.LastStep == nil || s.LastStep.Time.IsZero() {
+			t.Errorf("%q: at a glance %+v", tt.output, s)
+		}
+		w.Exit(tt.exit)
+		w.Close(nil)
+		if got := sumUp(Judge(r.Logs(), Options{})); got != tt.want {
+			t.Errorf("%q and %+v: got %s, want %s", tt.output, tt.exit, got, tt.want)
+		}
+	}
+}
