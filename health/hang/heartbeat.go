@@ -1,0 +1,126 @@
+package hang
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tpuprobe/tpuprobe/probe/snapshot"
+)
+
+// habits tell the threads that do a job's work from its bystanders, which wake by the clock to poll or
+// to log a heartbeat. The words of a line cannot: "alive for 60 s" looks like "loss 0.60".
+type habits struct{ of map[threadID]habit }
+
+type threadID struct{ pid, id int }
+
+type habit struct {
+	place   []snapshot.Frame // where it last waited
+	written uint64
+	wrote   bool // between the last two samples
+	runs    int  // for how many samples on end
+	// byTheClock goes up with each sample in which it sleeps for a set time, and down with each other wait.
+	byTheClock int
+}
+
+// A sighting is what a job's working threads have done since the sample before.
+type sighting struct {
+	python                   bool // some stacks could be read
+	workerWrote, workerMoved bool
+	// runners are the processes with a thread that has wanted the CPU for several samples on end.
+	runners []int
+}
+
+func (h *habits) follow(s snapshot.Stacks) (seen sighting) {
+	before, isMajor := h.of, majorIn(s)
+	h.of = make(map[threadID]habit)
+	for _, p := range s.Processes {
+		isPython := slices.ContainsFunc(p.Threads, func(t snapshot.Thread) bool { return len(t.Frames) > 0 })
+		seen.python = seen.python || isPython
+		// Nothing tells what another program's lines are, so they count if it may be doing the work.
+		seen.workerWrote = seen.workerWrote || !isPython && isMajor(p) || isPython && awaitsOtherProgram(s, p)
+		for _, t := range p.Threads {
+			id := threadID{p.PID, t.ID}
+			old := before[id]
+			now := old.next(t)
+			if h.of[id] = now; now.runs > 3 {
+				seen.runners = append(seen.runners, p.PID)
+			}
+			if isBystander := now.byTheClock > 0 && (!t.Main || !isMajor(p)); isBystander || !isPython {
+				continue
+			}
+			// A line can reach us a sample later than the count of its bytes.
+			seen.workerWrote = seen.workerWrote || now.wrote || old.wrote
+			seen.workerMoved = seen.workerMoved || old.place != nil && !slices.Equal(old.place, now.place)
+		}
+	}
+	return seen
+}
+
+func (h habit) next(t snapshot.Thread) habit {
+	const memory = 8 // samples
+	h.wrote, h.written = t.WrittenBytes != h.written, t.WrittenBytes
+	// One that polls is now and then caught as it runs, at any line. One that computes shows that by its use of the CPU.
+	if t.State == snapshot.ThreadRunning {
+		h.runs++
+		return h
+	}
+	if h.runs = 0; len(t.Frames) == 0 {
+		return h
+	}
+	// A library's wait may poll in several places, which are all one place to its caller.
+	h.place = t.Frames[max(0, slices.IndexFunc(t.Frames, snapshot.Frame.Own)):]
+	if sleepsByTheClock(t) {
+		h.byTheClock = min(h.byTheClock+2, memory)
+	} else {
+		h.byTheClock = max(h.byTheClock-1, -memory)
+	}
+	return h
+}
+
+// sleepsByTheClock knows time.sleep, and Event.wait, which is a sleep that can be called off.
+func sleepsByTheClock(t snapshot.Thread) bool {
+	isWait := func(f snapshot.Frame) bool { return path.Base(f.File) == "threading.py" && name(f) == "wait" }
+	inEvent := len(t.Frames) > 1 && isWait(t.Frames[0]) && isWait(t.Frames[1])
+	return t.Call == "sleep" || t.Call == "select" || inEvent
+}
+
+// awaitsOtherProgram reports whether a Python process waits for a child, and has none that is Python.
+func awaitsOtherProgram(s snapshot.Stacks, p snapshot.ProcessStacks) bool {
+	isPythonChild := func(c snapshot.ProcessStacks) bool { return c.Parent == p.PID && c.Python != "" }
+	return len(p.MainThread().Frames) > 0 && waitOf(p.MainThread()) == Child && !slices.ContainsFunc(s.Processes, isPythonChild)
+}
+
+// majorIn returns the test for a process that is no mere helper of a job, such as a monitor or tee.
+func majorIn(s snapshot.Stacks) func(snapshot.ProcessStacks) bool {
+	// A shell is credited with the time of the children that it has waited for, and does no work itself.
+	supervises := func(p snapshot.ProcessStacks) bool { return p.MainThread().Call == "wait" }
+	var most float64
+	for _, p := range s.Processes {
+		if !supervises(p) {
+			most = max(most, p.CPUSeconds)
+		}
+	}
+	return func(p snapshot.ProcessStacks) bool { return p.Holder || !supervises(p) && p.CPUSeconds >= most/10 }
+}
+
+// seenLines are a job's recent lines, without their times.
+type seenLines struct{ has map[string]bool }
+
+// clockTime matches a time of day, or seconds since 1970.
+var clockTime = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\d+:\d\d[\d:.,]*|\d{10}[\d.]*`) })
+
+// add reports whether any of the lines is new.
+func (s *seenLines) add(text string) (isNew bool) {
+	const most = 1024
+	if s.has == nil || len(s.has) > most {
+		s.has = make(map[string]bool)
+	}
+	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		line = clockTime().ReplaceAllString(line, "")
+		isNew, s.has[line] = isNew || !s.has[line], true
+	}
+	return isNew
+}
