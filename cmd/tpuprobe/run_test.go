@@ -350,15 +350,17 @@ func TestRunExplainsAFailure(t *testing.T) {
 		before, job, code string
 		exit              int
 	}{
-		"a good end":              {"", traceback + "exit 0", "", 0},
-		"in silence":              {"", "exit 3", "unrecognized", 3},
-		"from stderr":             {"", `echo '` + noSpace + `' >&2; exit 3`, "disk-full", 42},
-		"by the site's message":   {"", "echo 'no such shard' >&2; exit 3", "shard-missing", 3},
-		"from libtpu's log":       {"", logs + "exit 3", "disk-full", 42},
-		"from the kernel's log":   {"", oom + "exit 137", "oom-killed", 137},
-		"not from the job before": {logs + oom, "exit 137", "unrecognized", 137},
-		"not from another's kill": {"", oom + traceback + "exit 1", "unrecognized", 1},
-		"from the host":           {"", chipDies + traceback + "exit 1", "chip-dead", 42},
+		"a good end":               {"", traceback + "exit 0", "", 0},
+		"in silence":               {"", "exit 3", "unrecognized", 3},
+		"from stderr":              {"", `echo '` + noSpace + `' >&2; exit 3`, "disk-full", 42},
+		"from stdout":              {"", `echo '` + noSpace + `'; exit 3`, "disk-full", 42},
+		"from libtpu's log on GKE": {"", strings.ReplaceAll(logs, "tpu_logs", "tpu_logs/trainer") + "exit 3", "disk-full", 42},
+		"by the site's message":    {"", "echo 'no such shard' >&2; exit 3", "shard-missing", 3},
+		"from libtpu's log":        {"", logs + "exit 3", "disk-full", 42},
+		"from the kernel's log":    {"", oom + "exit 137", "oom-killed", 137},
+		"not from the job before":  {logs + oom, "exit 137", "sigkill", 137},
+		"not from another's kill":  {"", oom + traceback + "exit 1", "job-exception", 1},
+		"from the host":            {"", chipDies + traceback + "exit 1", "chip-dead", 42},
 	} {
 		t.Run(name, func(t *testing.T) {
 			host, dir := start(t, "v4-8"), t.TempDir()

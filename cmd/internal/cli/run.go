@@ -35,10 +35,16 @@ func (a *app) runJob(ctx context.Context, args []string) error {
 
 func (r *runner) addFlags(fs *pflag.FlagSet) {
 	l := &r.launch
+	fs.Lookup("retry-code").Usage = "exit `N` if another try may do better, and end a job that has crashed and only waits for its peers"
 	fs.Lookup("output-file").Usage = "save how the job ended, and why, as JSON in `PATH`"
 	fs.Lookup("quiet").Usage = "do not say what is waited for"
 	fs.Lookup("metadata").Usage = "also ask the Compute Engine metadata server, which tells a preemption from a cancel"
 	fs.StringVar(&r.logDir, "log-dir", "", "also keep this worker's output and ending under `DIR`, for tpuprobe explain DIR")
+	fs.DurationVar(&l.WarnAfter, "warn-after", 10*time.Minute, "print the job's stacks after `DURATION` with no sign of work; 0 for never")
+	fs.DurationVar(&l.HangAfter, "hang-after", 0,
+		"end the job after `DURATION` with no sign of work, and exit 124; it must exceed the longest phase that one worker runs alone")
+	fs.DurationVar(&l.KillAfter, "kill-after", 10*time.Second, "send a hung job SIGKILL `DURATION` after SIGTERM, or after its last write")
+	fs.BoolVar(&l.RetryTerm, "retry-term", false, "take any SIGTERM for a preemption; for Kubernetes, where a cancel retries nothing")
 	fs.DurationVar(&l.PeerWait, "peer-wait", 30*time.Second, "with --retry-code, wait `DURATION` before the exit if the job only lost a peer")
 	fs.DurationVar(&l.Interval, "interval", 10*time.Second, "look at the chips every `DURATION`, and warn of a stall or a leak; 0 for never")
 }
@@ -83,8 +89,7 @@ func (r *runner) run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	failed := end.ExitCode != 0 && !end.Interrupted
-	conclude(ctx, r, end.Run, render.JobEnd(end.Run, r.style), failed || end.Cause != nil)
+	conclude(ctx, r, end.Run, render.JobEnd(end.Run, r.style), end.NeedsWords())
 	return exitCode(l.Leave(end))
 }
 

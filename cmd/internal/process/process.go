@@ -42,6 +42,12 @@ func (id ID) exists() bool {
 	return err == nil && now == id
 }
 
+// IsStopped reports whether a signal has stopped a process.
+func IsStopped(pid int) bool {
+	s, err := stat(pid)
+	return err == nil && s.State == "T"
+}
+
 // Signal sends a signal. It returns [os.ErrProcessDone] if the process has ended,
 // whoever has its pid now.
 func (id ID) Signal(sig syscall.Signal) error {

@@ -3,8 +3,8 @@ package reports
 import (
 	"fmt"
 
-	"github.com/tpuprobe/tpuprobe/cmd/internal/explain"
 	"github.com/tpuprobe/tpuprobe/health"
+	"github.com/tpuprobe/tpuprobe/health/explain"
 )
 
 // A Run tells how a job ended and, if it failed, why. A cause that no log shows has no file.
@@ -17,7 +17,9 @@ type Run struct {
 	Host []health.Result `json:"host,omitempty"`
 	// Interrupted is set if the job ended by Ctrl-C or by a closed pipe, which needs no words.
 	Interrupted bool `json:"interrupted,omitempty"`
-	// Preempted is set if the metadata server says that the platform is taking the host.
+	// Asked is the signal by which something outside had told the job to end.
+	Asked string `json:"asked,omitempty"`
+	// Preempted is set if the platform is taking the host.
 	Preempted bool `json:"preempted,omitempty"`
 	// Retry is set if run exits with the retry code.
 	Retry bool `json:"retry,omitempty"`
@@ -30,6 +32,9 @@ func (r Run) Ending() string {
 	}
 	return fmt.Sprintf("the job exited with code %d", r.ExitCode)
 }
+
+// ToldToEnd says that a signal came from outside.
+func ToldToEnd(signal string) string { return "the job was told to end by " + signal }
 
 // A Refusal tells why a job was not started. It is the gate's report, with a cause
 // in the same place as that of a [Run].

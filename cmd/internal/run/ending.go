@@ -23,10 +23,9 @@ const hungCode = 124
 type End struct {
 	reports.Run
 
-	signal     syscall.Signal // that ended the job
-	order      syscall.Signal // the signal from outside that told it to end
-	idle       time.Duration  // for how long it had hung, if we ended it for that
-	crashed    bool           // we ended it, as it had crashed and only waited for its peers
+	signal syscall.Signal // that ended the job
+	order  syscall.Signal // the signal from outside that told it to end
+	sightings
 	lostStdout bool
 	repeats    bool // it has failed in this way too often for another try
 }
@@ -44,7 +43,7 @@ func endOf(status syscall.WaitStatus, took time.Duration, lastHad func(syscall.S
 		gaveIn := !had.IsZero() && e.endedBy(sig)
 		savedAndLeft := sig == syscall.SIGTERM && e.order == 0 && time.Since(had) < obeysWithin
 		if gaveIn || savedAndLeft {
-			e.order = sig
+			e.order, e.Asked = sig, unix.SignalName(sig)
 		}
 	}
 	e.Interrupted = e.order == syscall.SIGINT || e.signal == syscall.SIGPIPE
@@ -54,15 +53,21 @@ func endOf(status syscall.WaitStatus, took time.Duration, lastHad func(syscall.S
 // endedBy reports whether a signal ended the job, or the program that a shell ran for it.
 func (e End) endedBy(sig syscall.Signal) bool { return e.ExitCode == 128+int(sig) }
 
+// wasEnded reports whether the job's end came from outside.
+func (e End) wasEnded() bool { return e.order != 0 && !e.Interrupted || e.endedBy(syscall.SIGKILL) }
+
 // wentWell reports whether there is nothing to explain.
-func (e End) wentWell() bool { return e.Interrupted || e.ExitCode == 0 && !e.Preempted && e.idle == 0 }
+func (e End) wentWell() bool { return e.Interrupted || e.ExitCode == 0 && !e.Preempted && !e.hung }
+
+// NeedsWords reports whether the user should hear how the job ended. After any other word of ours, a saved log needs that too.
+func (e End) NeedsWords() bool { return !e.wentWell() || e.spoke && !e.Interrupted }
 
 // worthRetrying reports whether the job may do well elsewhere, or later.
 func (e End) worthRetrying() bool {
 	switch {
 	case e.wentWell() || e.repeats:
 		return false
-	case e.Preempted || e.idle > 0:
+	case e.Preempted || e.hung:
 		return true
 	case e.order != 0:
 		return false // a cancel is SIGTERM too
@@ -72,7 +77,7 @@ func (e End) worthRetrying() bool {
 
 // isVictim reports whether the job only lost a peer, whose own end tells more.
 func (e End) isVictim() bool {
-	return e.Cause != nil && e.Cause.Owner == triage.Peer && !e.Preempted && e.idle == 0 && e.order == 0
+	return e.Cause != nil && e.Cause.Owner == triage.Peer && !e.Preempted && !e.hung && e.order == 0
 }
 
 // status returns our exit code, and the signal to end by in its place, if any.
@@ -80,7 +85,7 @@ func (e End) status(retryCode int) (int, syscall.Signal) {
 	switch {
 	case retryCode != 0 && e.worthRetrying():
 		return retryCode, 0
-	case e.idle > 0:
+	case e.hung:
 		return hungCode, 0
 	case e.crashed && e.endedBy(syscall.SIGKILL):
 		return 1, 0 // which Python was going to give
@@ -109,9 +114,12 @@ func (l *Launch) leaveNow(e End) int {
 	return code
 }
 
-// preempted reports whether the metadata server, if it may be asked, says that the platform takes the host.
+// preempted reports whether the platform takes the host, as the metadata server tells if it may be asked.
 // Maintenance is announced well ahead, so it counts only once the job has been told to end.
-func (l *Launch) preempted(ctx context.Context, toldToEnd bool) bool {
+func (l *Launch) preempted(ctx context.Context, order syscall.Signal) bool {
+	if l.RetryTerm && order == syscall.SIGTERM {
+		return true
+	}
 	if !l.Gate.Options.Metadata {
 		return false
 	}
@@ -124,5 +132,5 @@ func (l *Launch) preempted(ctx context.Context, toldToEnd bool) bool {
 	metadata, _ := s.Metadata.Get()
 	preempted, _ := metadata.Preempted.Get()
 	event, _ := metadata.Maintenance.Get()
-	return preempted || toldToEnd && (metadata.Ongoing || strings.HasPrefix(event, "TERMINATE"))
+	return preempted || order != 0 && (metadata.Ongoing || strings.HasPrefix(event, "TERMINATE"))
 }

@@ -3,13 +3,15 @@ package run
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strconv"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tpuprobe/tpuprobe/cmd/internal/process"
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 )
 
 // A job is our child. It stays in our process group, so that it has the terminal
@@ -20,9 +22,10 @@ type job struct {
 	output  *output
 	keeper  *keeper
 	signals *relay
+	family  family
 }
 
-func startJob(path string, args []string, console *Console, listen func(stream string) io.Writer) (*job, error) {
+func startJob(path string, args []string, console *Console, logs *jobLogs) (*job, error) {
 	j := new(job)
 	var err error
 	if j.output, err = openOutput(); err != nil {
@@ -39,6 +42,9 @@ func startJob(path string, args []string, console *Console, listen func(stream s
 	// The job's orphans come to us and not to init, so that the keeper can find them.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // without it, the keeper knows those that it saw in time
 
+	j.family.run, _ = process.Find(os.Getpid()) // without /proc, no process is found
+	j.family.strangers = j.family.run.Children()
+
 	j.signals.catch()
 	j.began = time.Now()
 	if j.pid, err = forkExec(path, args, j.output); err != nil {
@@ -48,8 +54,12 @@ func startJob(path string, args []string, console *Console, listen func(stream s
 	}
 	j.keeper.tell(j.pid)
 	closeInherited()
-	j.signals.start(j.pid, j.output.resize)
-	j.output.start(console, listen, func(stream int) { j.keeper.tell(readerGone - stream) })
+	j.output.start(console, logs.listen, func(stream int) { j.keeper.tell(readerGone - stream) })
+	j.signals.start(j.pid, j.output.resize, func() {
+		// What the job logs as it is torn down is no cause. It may also go on, so we show nothing yet.
+		logs.toldToEnd("SIGTERM", 0)
+		console.Keep([]byte(reports.ToldToEnd("SIGTERM") + "\n"))
+	})
 	return j, nil
 }
 
@@ -83,8 +93,29 @@ func closeInherited() {
 	}
 }
 
-// wait returns how the job ended. Meanwhile it reaps the orphans, and stops when the job does.
-func (j *job) wait() syscall.WaitStatus {
+// roots returns the job's process and its orphans, as far as they still exist.
+func (j *job) roots() []process.ID {
+	now := j.family
+	now.adopt()
+	return now.members
+}
+
+// wait returns how the job ended, or that it was killed once gaveUp is closed.
+func (j *job) wait(gaveUp <-chan struct{}) (status syscall.WaitStatus) {
+	ended := make(chan syscall.WaitStatus, 1)
+	go func() { ended <- j.reap() }()
+	select {
+	case status = <-ended:
+	case <-gaveUp:
+		status = syscall.WaitStatus(syscall.SIGKILL)
+	}
+	j.keeper.tell(jobEnded)
+	j.signals.stop()
+	return status
+}
+
+// reap returns how the job ended. Meanwhile it reaps the orphans, and stops when the job does.
+func (j *job) reap() syscall.WaitStatus {
 	for {
 		var status syscall.WaitStatus
 		switch pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED|syscall.WCONTINUED, nil); {
@@ -95,8 +126,6 @@ func (j *job) wait() syscall.WaitStatus {
 		case status.Stopped() || status.Continued():
 			j.signals.stopped <- status.Stopped()
 		default:
-			j.keeper.tell(jobEnded)
-			j.signals.stop()
 			return status
 		}
 	}

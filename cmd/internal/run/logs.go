@@ -1,120 +1,87 @@
 package run
 
 import (
-	"cmp"
-	"fmt"
+	"context"
 	"io"
-	"maps"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-	"syscall"
+	"time"
 
-	securejoin "github.com/cyphar/filepath-securejoin"
-
-	"github.com/tpuprobe/tpuprobe/cmd/internal/events"
-	"github.com/tpuprobe/tpuprobe/health/catalog"
+	"github.com/tpuprobe/tpuprobe/health/explain"
+	"github.com/tpuprobe/tpuprobe/probe/logs"
+	"github.com/tpuprobe/tpuprobe/probe/logs/input"
 )
 
-// jobLogs are what is logged while a job runs. What is new is told by what was there
-// before, and not by time: the kernel's stamps drift, libtpu's have no zone, and the
-// job before ours may have failed a moment ago.
+// jobLogs are what is logged while a job runs: by itself, by libtpu and by the kernel.
 type jobLogs struct {
-	root, logDir string
-	messages     catalog.Catalog
-	reader       *events.Reader
-	stderr       io.WriteCloser
-	oldSizes     map[string]int64 // of libtpu's logs, by name
-	oldKernel    []*events.Event
+	judging explain.Options
+	reader  *logs.Reader
+	start   input.Start
+	streams []*logs.Writer // stderr is the last
+	recent  recentOutput
 }
 
-// noLibtpuLogs is the value of TPU_LOG_DIR that turns them off.
-const noLibtpuLogs = "disabled"
-
-func watchLogs(root, logDir string, messages catalog.Catalog) *jobLogs {
-	l := &jobLogs{root: root, logDir: cmp.Or(logDir, "/tmp/tpu_logs"), messages: messages}
-	l.reader = events.NewReader(events.Options{Catalog: messages})
-	l.stderr = l.reader.Sink("stderr")
-	_, l.oldSizes = l.listLibtpuLogs()
-	for _, stream := range l.readKernelLog().Streams {
-		l.oldKernel = append(l.oldKernel, stream.Events...)
+// markLogs notes where the host's logs end, as the job before ours may have failed a moment ago.
+func (l *Launch) markLogs(ctx context.Context) *jobLogs {
+	ctx, cancel := context.WithTimeout(ctx, l.Gate.Timeout)
+	defer cancel()
+	env, _ := l.admitted.Snapshot.Env.Get()
+	return &jobLogs{
+		judging: explain.Options{Catalog: l.Messages},
+		reader:  logs.NewReader(logs.Options{Vocabulary: explain.Vocabulary(l.Messages)}),
+		start:   input.Mark(ctx, l.Gate.Options.Root, env.First("TPU_LOG_DIR").Value),
 	}
-	return l
 }
 
 // listen returns where a stream of the job's is copied to.
 func (l *jobLogs) listen(stream string) io.Writer {
-	if stream == "stdout" {
-		return io.Discard
-	}
-	return l.stderr
+	w := l.reader.Open(logs.Source{Name: stream, Local: true, Live: true})
+	l.streams = append(l.streams, w)
+	return io.MultiWriter(&l.recent, w)
 }
 
-// listLibtpuLogs returns their folder, and the size of each. Links are left out, as
-// libtpu's own repeat a file, and anybody can plant others.
-func (l *jobLogs) listLibtpuLogs() (folder string, sizes map[string]int64) {
-	root, rootErr := filepath.Abs(l.root + "/")
-	folder, err := filepath.Abs(l.logDir)
-	if err != nil || rootErr != nil || l.logDir == noLibtpuLogs {
-		return "", nil
-	}
-	if folder, err = securejoin.SecureJoin(root, folder); err != nil {
-		return "", nil
-	}
-	entries, _ := os.ReadDir(folder) // there is none until libtpu first runs
-	sizes = make(map[string]int64)
-	for _, e := range entries {
-		if !e.Type().IsRegular() || !strings.HasPrefix(e.Name(), "tpu_driver.") {
-			continue
-		}
-		if info, err := e.Info(); err == nil {
-			sizes[e.Name()] = info.Size()
-		}
-	}
-	return folder, sizes
+// progress is what the output of a job that still runs shows.
+type progress struct {
+	step *int
+	// crashLine is zero, unless the job seems to have died of an exception. It changes with each further one.
+	crashLine int
 }
 
-// own returns the job's stderr, which it closes, and what libtpu has logged since the start.
-func (l *jobLogs) own() []*events.Log {
-	_ = l.stderr.Close() // it never fails
-	var unread []*events.Log
-	folder, sizes := l.listLibtpuLogs()
-	for _, name := range slices.Sorted(maps.Keys(sizes)) {
-		old, shown := l.oldSizes[name], filepath.Join(l.logDir, name)
-		if sizes[name] == old {
-			continue
-		} else if sizes[name] < old {
-			old = 0
+func (l *jobLogs) progress() (p progress) {
+	for _, w := range l.streams {
+		log := w.Log()
+		state := explain.Glance(log, l.judging)
+		if last := state.LastStep; last != nil && (p.step == nil || last.Step > *p.step) {
+			p.step = &last.Step
 		}
-		f, err := os.OpenFile(filepath.Join(folder, name), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
-		if err != nil {
-			unread = append(unread, &events.Log{Name: shown, Err: err})
-			continue
+		for _, stream := range log.Streams {
+			for _, r := range stream.Records {
+				if state.Crashed && r.Kind == logs.Exception {
+					p.crashLine = max(p.crashLine, r.At)
+				}
+			}
 		}
-		if old > 0 {
-			shown += fmt.Sprintf(" (from byte %d)", old)
-		}
-		l.reader.Read(shown, io.NewSectionReader(f, old, sizes[name]-old)).Local = true
-		f.Close()
 	}
-	return append(l.reader.Logs(), unread...)
+	return p
 }
 
-// kernel returns what the kernel has logged since the start, as far as wanted.
-func (l *jobLogs) kernel(wanted func(*events.Event) bool) *events.Log {
-	log := l.readKernelLog()
-	for _, stream := range log.Streams {
-		stream.Events = slices.DeleteFunc(stream.Events, func(e *events.Event) bool {
-			return !wanted(e) || slices.ContainsFunc(l.oldKernel, func(old *events.Event) bool { return old.Text == e.Text && old.Count >= e.Count })
-		})
+func (l *jobLogs) stderr() *logs.Writer { return l.streams[len(l.streams)-1] }
+
+// toldToEnd marks the place in the job's output at which a signal from outside came, or we found it idle for too long.
+func (l *jobLogs) toldToEnd(signal string, idle time.Duration) {
+	for _, w := range l.streams {
+		w.Asked(logs.Exit{Asked: signal, Idle: idle})
 	}
-	return log
 }
 
-func (l *jobLogs) readKernelLog() *events.Log {
-	r := events.NewReader(events.Options{Catalog: l.messages})
-	r.ReadHost(l.root, noLibtpuLogs)
-	logs := r.Logs()
-	return logs[slices.IndexFunc(logs, func(log *events.Log) bool { return log.Name == "/dev/kmsg" })]
+// judge tells how the job ended. The host's logs are read only to explain a failure.
+func (l *jobLogs) judge(ctx context.Context, e End) explain.Report {
+	exit := logs.Exit{Status: e.ExitCode, Signal: e.Signal, Asked: e.Asked, Preempted: e.Preempted, Crashed: e.crashed}
+	// A time limit or a person may have ended what we had only reported.
+	if e.hung || e.idle > 0 && e.wasEnded() {
+		exit.Idle = e.idle
+	}
+	l.stderr().Exit(exit)
+	if !e.wentWell() {
+		input.New(l.reader, input.Options{}).SinceMark(ctx, l.start)
+	}
+	return explain.Judge(l.reader.Logs(), l.judging)
 }

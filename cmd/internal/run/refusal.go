@@ -1,9 +1,9 @@
 package run
 
 import (
-	"github.com/tpuprobe/tpuprobe/cmd/internal/explain"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/health"
+	"github.com/tpuprobe/tpuprobe/health/explain"
 	"github.com/tpuprobe/tpuprobe/health/triage"
 )
 
@@ -24,22 +24,18 @@ func OfferToSkip(r health.Report) {
 
 // Refusal returns the refusal of a job that did not get its turn. No rule was run for it.
 func (r Rival) Refusal() reports.Refusal {
-	cause := &explain.Finding{
-		Code: "chips-reserved", Owner: triage.Host, Action: triage.Wait, Summary: r.String(),
-		Fix: "leave out --wait, and the job waits for as long as that takes", Subjects: triage.Subjects{Chips: []string{r.Chip}},
-	}
+	reserved := triage.Kind{Code: "chips-reserved", Owner: triage.Host, Action: triage.Wait}
+	cause := reserved.Fail(r.String(), "leave out --wait, and the job waits for as long as that takes").AboutChips(r.Chip)
 	if r.PID > 0 {
-		cause.Subjects.PIDs = []int{r.PID}
+		cause = cause.AboutPIDs(r.PID)
 	}
 	report := health.Report{Schema: 1, Status: health.Fail, Profile: health.Preflight, Results: []health.Result{}, Owner: cause.Owner, Action: cause.Action}
-	return reports.Refusal{Report: report, Cause: cause}
+	return reports.Refusal{Report: report, Cause: causeOf(cause)}
 }
 
 // causeOf returns a rule's result in the form of a cause.
 func causeOf(r health.Result) *explain.Finding {
-	cause := &explain.Finding{Code: r.Code, Owner: r.Owner, Action: r.Action, Summary: r.Summary, Fix: r.Fix, Command: r.Command, Notes: r.Evidence}
-	if r.Subjects != nil {
-		cause.Subjects = *r.Subjects
-	}
+	cause := &explain.Finding{Finding: r.AboutWorkers(r.About().Workers...), Notes: r.Evidence}
+	cause.Evidence = nil
 	return cause
 }

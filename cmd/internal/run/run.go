@@ -4,9 +4,9 @@ package run
 
 import (
 	"context"
+	"syscall"
 	"time"
 
-	"github.com/tpuprobe/tpuprobe/cmd/internal/explain"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/gate"
 	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/health/catalog"
@@ -34,6 +34,9 @@ type Launch struct {
 	RetryCode int
 	// PeerWait is how long a job that only lost a peer holds that code back.
 	PeerWait time.Duration
+	// RetryTerm takes any SIGTERM for a preemption.
+	RetryTerm bool
+	Limits
 
 	chips    []snapshot.Chip
 	reserved reservation
@@ -98,8 +101,8 @@ func (l *Launch) Release() {
 // Run runs the program at path to its end, and explains a failure. The error is that
 // of a job that did not start. Run changes how this process takes signals, for good.
 func (l *Launch) Run(ctx context.Context, path string, args []string) (End, error) {
-	evidence := watchLogs(l.Gate.Options.Root, l.logDir(), l.Messages)
-	j, err := startJob(path, args, &l.Console, evidence.listen)
+	logs := l.markLogs(ctx)
+	j, err := startJob(path, args, &l.Console, logs)
 	if err != nil {
 		return End{}, err
 	}
@@ -107,15 +110,18 @@ func (l *Launch) Run(ctx context.Context, path string, args []string) (End, erro
 	if l.Interval > 0 {
 		go l.Gate.Watch(running, l.Interval, l.Troubled)
 	}
-	status := j.wait()
+	w := l.watch(running, j, logs)
+	status := j.wait(w.gaveUp)
 	ended()
 	e := endOf(status, time.Since(j.began), j.signals.lastHad)
+	e.sightings = w.end(status)
 	unexplained := e
-	j.signals.exitOnOrder(func() int {
-		unexplained.Preempted = l.preempted(ctx, true)
+	j.signals.exitOnOrder(func(order syscall.Signal) int {
+		// A job that had finished before any order needs no other try.
+		unexplained.Preempted = (unexplained.order != 0 || !unexplained.wentWell()) && l.preempted(ctx, order)
 		return l.leaveNow(unexplained)
 	})
-	e.Preempted = !e.Interrupted && l.preempted(ctx, e.order != 0)
+	e.Preempted = !e.Interrupted && l.preempted(ctx, e.order)
 
 	// After a failure the host is looked at while it is still ours, or the next job's troubles would show.
 	defer l.Release()
@@ -123,15 +129,12 @@ func (l *Launch) Run(ctx context.Context, path string, args []string) (End, erro
 		l.Release() // our reader may be slow
 	}
 	j.finish()
-	e.lostStdout, e.Report = j.output.lostStdout(), explain.Judge(nil)
+	reading, cancel := context.WithTimeout(ctx, l.Gate.Timeout)
+	defer cancel()
+	e.lostStdout, e.Report = j.output.lostStdout(), logs.judge(reading, e)
 	if !e.wentWell() {
-		e.explain(evidence, l.newFaults(ctx))
+		e.blameHost(l.newFaults(ctx))
 	}
 	e.Retry = l.RetryCode != 0 && e.worthRetrying()
 	return e, nil
-}
-
-func (l *Launch) logDir() string {
-	env, _ := l.admitted.Snapshot.Env.Get()
-	return env.First("TPU_LOG_DIR").Value
 }

@@ -34,40 +34,41 @@ func ordersToEnd() []syscall.Signal {
 
 // A relay sees to it that the job gets each signal once.
 type relay struct {
-	witness *witness
-	caught  chan os.Signal
-	stopped chan bool // takes whether the job is stopped, on each change
-	done    chan struct{}
+	witness    *witness
+	caught     chan os.Signal
+	stopped    chan bool // takes whether the job is stopped, on each change
+	quit, done chan struct{}
 	// got has when we last had each signal. It is for others to read after stop.
 	got [rollCall]time.Time
 }
 
 func startRelay(job []string) (*relay, error) {
 	w, err := startWitness(job)
-	return &relay{witness: w, caught: make(chan os.Signal, signalRoom), stopped: make(chan bool), done: make(chan struct{})}, err
+	return &relay{witness: w, caught: make(chan os.Signal, signalRoom), stopped: make(chan bool), quit: make(chan struct{}), done: make(chan struct{})}, err
 }
 
 // catch keeps the signals that come until the job has started.
 func (r *relay) catch() { signal.Notify(r.caught, relayed()...) }
 
-// start relays in the background. resize is called when the window has changed.
-func (r *relay) start(pid int, resize func() bool) {
+// start relays in the background. resize is called when the window has changed, and told for each SIGTERM.
+func (r *relay) start(pid int, resize func() bool, told func()) {
 	early := len(r.caught) // these may have come to the group before the job was in it
 	// Only now, as the job would not inherit the ignoring of a signal that we catch.
 	signal.Notify(r.caught, syscall.SIGTSTP, syscall.SIGCONT)
 	job, _ := os.FindProcess(pid) // it never fails, and nobody has reaped the job yet
 	go func() {
 		defer close(r.done)
-		var jobStopped, toldToStop, open bool
+		var jobStopped, toldToStop bool
 		for {
 			select {
-			case jobStopped, open = <-r.stopped:
-				if !open {
-					return
-				}
+			case <-r.quit:
+				return
+			case jobStopped = <-r.stopped:
 			case caught := <-r.caught:
 				sig := caught.(syscall.Signal)
-				r.got[sig] = time.Now()
+				if r.got[sig] = time.Now(); sig == syscall.SIGTERM {
+					told()
+				}
 				if sig == syscall.SIGTSTP || sig == syscall.SIGCONT {
 					toldToStop = sig == syscall.SIGTSTP
 				}
@@ -89,7 +90,7 @@ func (r *relay) start(pid int, resize func() bool) {
 
 // stop ends the relaying, and drops what was meant for the job.
 func (r *relay) stop() {
-	close(r.stopped)
+	close(r.quit)
 	<-r.done // which waits for a signal that is under way
 	for len(r.caught) > 0 {
 		r.got[(<-r.caught).(syscall.Signal)] = time.Now()
@@ -100,11 +101,11 @@ func (r *relay) stop() {
 func (r *relay) lastHad(sig syscall.Signal) time.Time { return r.got[sig] }
 
 // exitOnOrder has a further order to end cut short whatever we still do.
-func (r *relay) exitOnOrder(code func() int) {
+func (r *relay) exitOnOrder(code func(order syscall.Signal) int) {
 	go func() {
 		for sig := range r.caught {
 			if slices.Contains(ordersToEnd(), sig.(syscall.Signal)) {
-				os.Exit(code())
+				os.Exit(code(sig.(syscall.Signal)))
 			}
 		}
 	}()

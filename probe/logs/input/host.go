@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tpuprobe/tpuprobe/probe/internal/facts"
 	"github.com/tpuprobe/tpuprobe/probe/internal/hostfs"
@@ -45,6 +46,7 @@ func libtpuLogs(h hostfs.FS, dir string, depth int) (paths []string, err error) 
 // before may have failed a moment ago.
 type Start struct {
 	root, logDir string
+	time         time.Time
 	sizes        map[fileID]int64 // nil before all logs
 	kernel       KernelRecord     // the last one
 }
@@ -52,7 +54,7 @@ type Start struct {
 // Mark notes how far the logs have got on the host whose "/" is at root, which may be
 // empty. logDir is the value of TPU_LOG_DIR.
 func Mark(ctx context.Context, root, logDir string) Start {
-	start := Start{root: root, logDir: logDir, sizes: map[fileID]int64{}}
+	start := Start{root: root, logDir: logDir, time: time.Now(), sizes: map[fileID]int64{}}
 	h, err := hostfs.New(root)
 	if err != nil {
 		return start
@@ -152,6 +154,9 @@ func (in *Input) readKernelLog(ctx context.Context, h hostfs.FS, start Start) {
 	})
 	w, end := in.open(logs.Source{Name: kmsg, Kind: logs.Kernel, Local: true})
 	for i, r := range records[first:] {
+		if now := time.Now(); !start.time.IsZero() && (r.Time.Before(start.time) || r.Time.After(now)) {
+			r.Time = now // its stamp has drifted, so all that is known is that it is new
+		}
 		w.Entry(logs.Entry{Line: first + i + 1, Time: r.Time, Text: r.Text})
 	}
 	end(nil)
