@@ -115,7 +115,7 @@ func (w *Watch) since(t time.Time) time.Duration {
 
 func (w *Watch) signOf(now Sample, seen sighting, use use) Sign {
 	last := w.recent[len(w.recent)-1]
-	launches, chipsStand := compareChips(last.Chips, now.Chips)
+	launches, chipsStand := CompareChips(last.Chips, now.Chips)
 	saysNews := w.lines.add(now.Output)
 	switch {
 	case now.Step != nil && (last.Step == nil || *last.Step != *now.Step):
@@ -140,8 +140,8 @@ func (w *Watch) signOf(now Sample, seen sighting, use use) Sign {
 	return ""
 }
 
-// compareChips reports whether the chips have done work, or else have some queued and do not get on with it.
-func compareChips(before, now snapshot.Sample) (launches, stand bool) {
+// CompareChips reports whether the chips have done work, or else have some queued and do not get on with it.
+func CompareChips(before, now snapshot.Sample) (launches, stand bool) {
 	counted := before.Programs != nil && now.Programs != nil
 	placed := before.Position != "" && now.Position != ""
 	// Cores that wait for a peer can be as busy as can be, so a full duty cycle counts only where nothing tells better.
