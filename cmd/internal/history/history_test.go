@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/health/triage"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
@@ -58,7 +59,7 @@ func recordAt(t *testing.T, m *Memory, since time.Duration, codes ...string) {
 	m.Record(t.Context(), hostAt(since, 4, snapshot.Machine{Boot: "a"}), verdict(health.Cron, codes...))
 }
 
-func read(t *testing.T, dir string) Report {
+func read(t *testing.T, dir string) reports.History {
 	t.Helper()
 	r, err := Read(dir, time.Time{})
 	if err != nil {
@@ -80,7 +81,7 @@ func TestEpisodesTellWhenHowLongAndHowOften(t *testing.T) {
 		recordAt(t, remembering(t, dir), time.Duration(minute)*time.Minute, codes...)
 	}
 	r := read(t, dir)
-	x := r.Findings[slices.IndexFunc(r.Findings, func(f Finding) bool { return f.Code == "x" })]
+	x := r.Findings[slices.IndexFunc(r.Findings, func(f reports.Recurrence) bool { return f.Code == "x" })]
 	if len(r.Episodes) != 3 || x.Times != 2 || x.Seconds != 180 || x.Ongoing || !r.Episodes[2].End.IsZero() || r.Episodes[2].Seconds != 120 {
 		t.Errorf("%+v", r)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/probe/deadline"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
@@ -123,7 +124,7 @@ func (m *Memory) Tell(ctx context.Context, report health.Report) bool {
 }
 
 // Transitions returns how often each rule has changed its status.
-func (m *Memory) Transitions() []Transitions {
+func (m *Memory) Transitions() []reports.Transitions {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Clone(m.state.transitions)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -15,15 +16,15 @@ const format = 1
 // A record is one line of a file, and has one of its fields set. The line is the
 // CRC-32 of the JSON, a space and the JSON, so damage costs only the line.
 type record struct {
-	Format      int              `json:"format,omitempty"`
-	Machine     *identity        `json:"machine,omitempty"`
-	Present     *present         `json:"present,omitempty"`
-	Sample      *snapshot.Sample `json:"sample,omitempty"`
-	Episode     *Episode         `json:"episode,omitempty"`
-	Event       *Event           `json:"event,omitempty"`
-	Transitions *Transitions     `json:"transitions,omitempty"`
-	Told        []notice         `json:"told,omitempty"`
-	Turn        *sdkTurn         `json:"sdk,omitempty"`
+	Format      int                  `json:"format,omitempty"`
+	Machine     *identity            `json:"machine,omitempty"`
+	Present     *present             `json:"present,omitempty"`
+	Sample      *snapshot.Sample     `json:"sample,omitempty"`
+	Episode     *Episode             `json:"episode,omitempty"`
+	Event       *Event               `json:"event,omitempty"`
+	Transitions *reports.Transitions `json:"transitions,omitempty"`
+	Told        []notice             `json:"told,omitempty"`
+	Turn        *sdkTurn             `json:"sdk,omitempty"`
 }
 
 func checksum(text []byte) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE(text)) }

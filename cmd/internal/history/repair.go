@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -51,7 +52,7 @@ func Acknowledge(dir, note string, now time.Time) error {
 			st.episodes[i].Repaired = true
 		}
 		st.machine.Chips, st.samples = nil, nil
-		st.addEvent(Repaired, snapshot.PlainText(note[:min(len(note), 400)]))
+		st.addEvent(reports.Repaired, snapshot.PlainText(note[:min(len(note), 400)]))
 		st.events[len(st.events)-1].Time = now
 	})
 	return err

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/health/triage"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
@@ -29,7 +30,7 @@ type state struct {
 	samples     []snapshot.Sample
 	episodes    []Episode
 	events      []Event
-	transitions []Transitions
+	transitions []reports.Transitions
 	told        []notice // what --if-changed printed last
 	turn        sdkTurn  // only of its own file
 	damaged     int      // records that could not be read
@@ -61,30 +62,12 @@ type Episode struct {
 	Kept     string        `json:"kept,omitempty"` // the folder of its snapshots
 }
 
-// An EventKind is something that happened to the machine as a whole.
-type EventKind string
-
-// The kinds of event.
-const (
-	Started  EventKind = "start" // the records begin, as for a machine that was not known
-	Rebooted EventKind = "reboot"
-	Repaired EventKind = "repair"
-)
-
 // An Event is a moment in the machine's history.
 type Event struct {
-	Kind  EventKind     `json:"kind"`
-	Time  time.Time     `json:"time"`
-	Note  string        `json:"note,omitempty"`
-	Clock time.Duration `json:"clock"`
-}
-
-// Transitions counts how often a rule has come to a status.
-type Transitions struct {
-	Profile string `json:"profile"`
-	Rule    string `json:"rule"`
-	Status  string `json:"status"`
-	Count   int    `json:"count"`
+	Kind  reports.EventKind `json:"kind"`
+	Time  time.Time         `json:"time"`
+	Note  string            `json:"note,omitempty"`
+	Clock time.Duration     `json:"clock"`
 }
 
 func (st state) clone() state {
@@ -126,11 +109,11 @@ func (st *state) arrive(s *snapshot.Snapshot) {
 	st.present.Time = s.Time
 	switch {
 	case before.Time.IsZero() && len(st.events) == 0:
-		st.addEvent(Started, "")
+		st.addEvent(reports.Started, "")
 	case differs(st.machine.Boot, seen.Boot):
 		st.samples = nil
 		st.endEpisodes(before, func(e Episode) bool { return !e.ofMachine() }) // the others wait for their rules
-		st.addEvent(Rebooted, "")
+		st.addEvent(reports.Rebooted, "")
 	}
 	id := &st.machine
 	id.Product, id.System, id.CPUs, id.Boot = cmp.Or(seen.Product, id.Product), cmp.Or(seen.System, id.System), cmp.Or(seen.CPUs, id.CPUs), cmp.Or(seen.Boot, id.Boot)
@@ -144,7 +127,7 @@ func (st *state) arrive(s *snapshot.Snapshot) {
 	st.forget()
 }
 
-func (st *state) addEvent(kind EventKind, note string) {
+func (st *state) addEvent(kind reports.EventKind, note string) {
 	st.events = append(st.events, Event{Kind: kind, Time: st.present.Time, Note: note, Clock: st.present.Clock})
 }
 
@@ -204,9 +187,9 @@ func (st *state) endEpisodes(at present, ends func(Episode) bool) {
 }
 
 func (st *state) count(profile, rule, status string) {
-	i := slices.IndexFunc(st.transitions, func(t Transitions) bool { return t.Profile == profile && t.Rule == rule && t.Status == status })
+	i := slices.IndexFunc(st.transitions, func(t reports.Transitions) bool { return t.Profile == profile && t.Rule == rule && t.Status == status })
 	if i < 0 {
-		i, st.transitions = len(st.transitions), append(st.transitions, Transitions{Profile: profile, Rule: rule, Status: status})
+		i, st.transitions = len(st.transitions), append(st.transitions, reports.Transitions{Profile: profile, Rule: rule, Status: status})
 	}
 	st.transitions[i].Count++
 }
@@ -215,7 +198,7 @@ func (st *state) count(profile, rule, status string) {
 // of the hardware, what is not over, and what else is recent.
 func (st *state) past(when time.Time) snapshot.Past {
 	past := snapshot.Past{Chips: st.machine.Chips}
-	past.Repaired = slices.ContainsFunc(st.events, func(e Event) bool { return e.Kind == Repaired })
+	past.Repaired = slices.ContainsFunc(st.events, func(e Event) bool { return e.Kind == reports.Repaired })
 	past.Samples = slices.DeleteFunc(slices.Clone(st.samples), func(x snapshot.Sample) bool { return !x.Time.Before(when) })
 	for _, e := range st.episodes {
 		open, recent := e.End.IsZero(), st.present.Clock-e.Ended <= sampleAge

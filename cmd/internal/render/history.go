@@ -10,7 +10,7 @@ import (
 
 	"github.com/fatih/color"
 
-	"github.com/tpuprobe/tpuprobe/cmd/internal/history"
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
@@ -23,7 +23,7 @@ const (
 )
 
 // History returns a host's past for people: a timeline, and then each finding with its last episodes.
-func History(r history.Report, st Style) []byte {
+func History(r reports.History, st Style) []byte {
 	var b bytes.Buffer
 	fmt.Fprintf(&b, "%s, from %s to %s UTC\n", snapshot.PlainText(cmp.Or(r.Hostname, "this host")), r.From.UTC().Format(historyTime), r.To.UTC().Format(historyTime))
 	if len(r.Findings) == 0 {
@@ -34,7 +34,7 @@ func History(r history.Report, st Style) []byte {
 	for _, f := range r.Findings {
 		b.WriteString("\n" + findingHistory(r, f, st))
 	}
-	events := slices.DeleteFunc(slices.Clone(r.Events), func(e history.Moment) bool { return e.Kind == history.Started })
+	events := slices.DeleteFunc(slices.Clone(r.Events), func(e reports.Moment) bool { return e.Kind == reports.Started })
 	if len(events) > 0 {
 		b.WriteByte('\n')
 	}
@@ -53,7 +53,7 @@ func statusNamed(name string) (s health.Status) {
 }
 
 // timeline has a row for each rule, in which # is a failure, + a warning and ? an unknown.
-func timeline(r history.Report, st Style) string {
+func timeline(r reports.History, st Style) string {
 	cell := func(t time.Time) int {
 		share := float64(t.Sub(r.From)) / float64(max(r.To.Sub(r.From), time.Second))
 		return min(max(int(share*timelineCells), 0), timelineCells-1)
@@ -81,7 +81,7 @@ func timeline(r history.Report, st Style) string {
 		mark(snapshot.PlainText(e.Rule), e.Start, cmp.Or(e.End, r.To), sign)
 	}
 	for _, e := range r.Events {
-		if e.Kind != history.Started {
+		if e.Kind != reports.Started {
 			mark(snapshot.PlainText(string(e.Kind))+"s", e.Time, e.Time, '|')
 		}
 	}
@@ -93,14 +93,14 @@ func timeline(r history.Report, st Style) string {
 	return b.String() + strings.Repeat(" ", width+2) + st.Paint("# failed  + warned  ? unknown", color.Faint) + "\n"
 }
 
-func findingHistory(r history.Report, f history.Finding, st Style) string {
+func findingHistory(r reports.History, f reports.Recurrence, st Style) string {
 	const indent = "      "
 	var b strings.Builder
 	line := func(text string) { b.WriteString(indent + hang(snapshot.PlainText(text), indent+"  ", st) + "\n") }
 	status := statusNamed(f.Status)
 	head := fmt.Sprintf("%s in %s: %s, %s in all (%s, owner %s, action %s)", f.Rule, f.Profile, countOf(f.Times, "time", "times"), lasted(f.Seconds), f.Code, f.Owner, f.Action)
 	fmt.Fprintf(&b, "%s  %s\n", st.PaintStatus(status, strings.ToUpper(status.String())), hang(snapshot.PlainText(head), indent, st))
-	episodes := slices.DeleteFunc(slices.Clone(r.Episodes), func(e history.Past) bool { return !e.Of(f) })
+	episodes := slices.DeleteFunc(slices.Clone(r.Episodes), func(e reports.Past) bool { return !e.Of(f) })
 	var replay []string
 	for _, e := range episodes {
 		if e.Snapshot != "" {

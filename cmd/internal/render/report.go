@@ -11,7 +11,7 @@ import (
 
 	"github.com/fatih/color"
 
-	"github.com/tpuprobe/tpuprobe/cmd/internal/history"
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
@@ -22,7 +22,7 @@ type Outcome struct {
 	Report      health.Report
 	Elapsed     time.Duration
 	Strict      bool // a warning counts as a failure
-	Transitions []history.Transitions
+	Transitions []reports.Transitions
 }
 
 // Table returns the report for people: what is wrong, worst first, and the
