@@ -36,7 +36,7 @@ func (f folder) path(names ...string) string {
 
 // exists is false only for a folder that is known to hold no history.
 func (f folder) exists() bool {
-	for _, name := range []string{journalFile, recentFile} {
+	for _, name := range []string{journalFile, recentFile, jobsFile} {
 		if _, err := os.Lstat(f.path(name)); !errors.Is(err, fs.ErrNotExist) {
 			return true
 		}

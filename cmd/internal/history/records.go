@@ -24,6 +24,7 @@ type record struct {
 	Event       *Event               `json:"event,omitempty"`
 	Transitions *reports.Transitions `json:"transitions,omitempty"`
 	Told        []notice             `json:"told,omitempty"`
+	Attempt     *reports.Attempt     `json:"attempt,omitempty"`
 	Turn        *sdkTurn             `json:"sdk,omitempty"`
 }
 
@@ -91,6 +92,8 @@ func (st *state) decode(data []byte) error {
 			st.present.Clock = max(st.present.Clock, r.Event.Clock)
 		case r.Told != nil:
 			st.told = r.Told
+		case r.Attempt != nil:
+			st.attempts = append(st.attempts, *r.Attempt)
 		case r.Turn != nil:
 			st.turn = *r.Turn
 		case r.Transitions != nil:

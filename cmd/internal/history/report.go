@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -24,9 +25,10 @@ func Read(dir string, since time.Time) (reports.History, error) {
 		return reports.History{}, err
 	}
 	st, err := f.read()
+	jobs, jobsErr := f.readJobs()
 	r := reports.History{
 		Schema: 1, Hostname: st.machine.Hostname, From: st.present.Time, To: st.present.Time,
-		Findings: []reports.Recurrence{}, Episodes: []reports.Past{}, Events: []reports.Moment{}, Damaged: st.damaged,
+		Findings: []reports.Recurrence{}, Episodes: []reports.Past{}, Events: []reports.Moment{}, Jobs: []reports.Attempt{}, Damaged: st.damaged + jobs.damaged,
 	}
 	widen := func(t time.Time) {
 		if r.From.IsZero() || t.Before(r.From) {
@@ -46,11 +48,20 @@ func Read(dir string, since time.Time) (reports.History, error) {
 			addEpisode(&r, f.describe(e, st.present))
 		}
 	}
+	weigh(jobs.attempts)
+	for _, a := range jobs.attempts {
+		end := a.Start.Add(time.Duration(a.Seconds * float64(time.Second)))
+		widen(a.Start)
+		if widen(end); !end.Before(since) {
+			r.Jobs = append(r.Jobs, a)
+		}
+	}
+	r.Lost = lossesOf(r.Jobs)
 	if since.After(r.From) && since.Before(r.To) {
 		r.From = since
 	}
 	slices.SortStableFunc(r.Findings, func(a, b reports.Recurrence) int { return b.Last.Compare(a.Last) })
-	return r, err
+	return r, cmp.Or(err, jobsErr)
 }
 
 func (f folder) describe(e Episode, now present) reports.Past {

@@ -31,9 +31,10 @@ type state struct {
 	episodes    []Episode
 	events      []Event
 	transitions []reports.Transitions
-	told        []notice // what --if-changed printed last
-	turn        sdkTurn  // only of its own file
-	damaged     int      // records that could not be read
+	told        []notice          // what --if-changed printed last
+	turn        sdkTurn           // only of its own file
+	attempts    []reports.Attempt // the same
+	damaged     int               // records that could not be read
 }
 
 // identity says which machine the records are of.

@@ -41,6 +41,9 @@ func History(r reports.History, st Style) []byte {
 	for _, e := range events[max(0, len(events)-2*episodesShown):] {
 		fmt.Fprintln(&b, hang(strings.TrimSpace(snapshot.PlainText(fmt.Sprintf("%s  %s  %s", e.Time.UTC().Format(historyTime), e.Kind, e.Note))), "  ", st))
 	}
+	if len(r.Jobs) > 0 {
+		b.WriteString("\n" + jobHistory(r.Jobs, r.Lost, st))
+	}
 	if r.Damaged > 0 {
 		fmt.Fprintf(&b, "\n%s could not be read\n", countOf(r.Damaged, "damaged record", "damaged records"))
 	}

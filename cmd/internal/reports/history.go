@@ -16,6 +16,8 @@ type History struct {
 	Findings []Recurrence `json:"findings"`
 	Episodes []Past       `json:"episodes"` // oldest first
 	Events   []Moment     `json:"events"`
+	Jobs     []Attempt    `json:"jobs"` // oldest first
+	Lost     []Loss       `json:"lost"`
 	Damaged  int          `json:"damaged,omitempty"` // records that could not be read
 }
 
