@@ -374,9 +374,9 @@ func TestActiveIsRefusedWhereItCannotRun(t *testing.T) {
 	t.Parallel()
 	host := start(t, "v6e-4")
 	for want, cmd := range map[string]*exec.Cmd{
-		"needs --profile preflight": command(host, "check", "--active"),
-		"--libtpu-mode is off":      command(host, append([]string{"check"}, activeArgs("--libtpu-mode", "off")...)...),
-		"--from replays":            command(host, "topology", "--active", "--from", os.DevNull),
+		"only with --profile preflight": command(host, "check", "--profile", "cron", "--active"),
+		"--libtpu-mode is off":          command(host, append([]string{"check"}, activeArgs("--libtpu-mode", "off")...)...),
+		"--from replays":                command(host, "topology", "--active", "--from", os.DevNull),
 	} {
 		if r := finish(t, host, cmd); r.code != 2 || !strings.Contains(r.stderr, want) {
 			t.Errorf("%v: got %+v; want exit 2 and %q", cmd.Args, r, want)

@@ -7,6 +7,19 @@ import (
 	"testing"
 )
 
+func TestAJobOrTheActiveTestChoosesPreflight(t *testing.T) {
+	t.Parallel()
+	host := start(t, "v6e-4", "job")
+	for args, want := range map[string]int{
+		"check -- echo launched": 1, "check --wait 1ms -- echo launched": 1, "check --active": 1, "check --profile cron -- echo launched": 0,
+	} {
+		r := run(t, host, strings.Fields(args)...)
+		if refused := strings.Contains(r.stdout+r.stderr, "devices-free"); r.code != want || refused != (want == 1) || refused == (r.stdout == "launched\n") {
+			t.Errorf("%s: got %+v, want exit %d", args, r, want)
+		}
+	}
+}
+
 func TestNoJobStartsWithoutTheControlAgent(t *testing.T) {
 	t.Parallel()
 	host := start(t, "v6e-4", "agent-down")

@@ -114,13 +114,12 @@ func TestRecordedPackageLists(t *testing.T) {
 func TestTheGateSaysWhatItJudged(t *testing.T) {
 	t.Parallel()
 	for _, tt := range []struct{ fault, args, says string }{
-		{"", "check -- true", "add --profile preflight"},
 		{"", "check --profile preflight -- true", "the job's Python cannot be told"},
 		{"containers-only", "check --profile preflight", "no TPU framework is installed for /usr/bin/python3"},
 		{"cpu-jax", "check --profile preflight", ": /usr/bin/python3 -m pip install"},
 	} {
 		r := run(t, start(t, "v6e-4", strings.Fields(tt.fault)...), strings.Fields(tt.args)...)
-		if out := r.stdout + r.stderr; !strings.Contains(out, tt.says) || strings.Contains(tt.args, "--profile") && strings.Contains(out, "no --profile") {
+		if out := r.stdout + r.stderr; !strings.Contains(out, tt.says) {
 			t.Errorf("%+v: got %+v", tt, r)
 		}
 	}

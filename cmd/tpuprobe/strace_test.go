@@ -169,7 +169,7 @@ func TestHarmShowsInTheSystemCalls(t *testing.T) {
 			{[]string{"check", "--output-file", host.Root + "/tmp/report"}, hostTraits{}, []string{"change"}},
 			{[]string{"check"}, hostTraits{noTPU: true, untrusted: true}, []string{"no TPU", "untrusted"}},
 			{[]string{"check", "--", "/bin/cat", host.Root + "/proc/1/cmdline"}, hostTraits{}, []string{"program", "secret"}},
-			{[]string{"check", "--", binary, "check"}, hostTraits{}, []string{"SDK"}},
+			{[]string{"check", "--profile", "cron", "--", binary, "check"}, hostTraits{}, []string{"SDK"}},
 			{[]string{"check", "--profile", "readiness", "--timeout", patientTimeout, "--", binary, "topology"}, hostTraits{}, []string{"readiness"}},
 		} {
 			if got := slices.Sorted(maps.Keys(runTraced(t, host, env, tt.args).harm(tt.traits))); !slices.Equal(got, tt.want) {

@@ -42,7 +42,7 @@ func (a *app) addGateFlags(fs *pflag.FlagSet, profile health.Profile, formats ..
 	fs.BoolVarP(&f.verbose, "verbose", "v", false, "also list the rules that passed or were skipped")
 	fs.DurationVar(&f.wait, "wait", 0, "try again for up to `DURATION`, while waiting can make the host pass")
 	fs.IntVar(&f.retryCode, "retry-code", 0, "exit `N` if the hardware, the host, a peer or the platform is at fault")
-	f.active = addActiveFlags(fs, "in preflight, also run a program on every chip, if they are free")
+	f.active = addActiveFlags(fs, "also run a program on every chip, if they are free")
 	f.host = addHostFlags(fs)
 	a.addStateFlag(fs, f.host)
 	return f
@@ -54,6 +54,9 @@ func (a *app) parseGate(fs *pflag.FlagSet, f *gateFlags, args []string) error {
 		return err
 	}
 	f.job, f.host.opts.Job = fs.Args(), fs.Args()
+	if opensChips := len(f.job) > 0 || f.active.on; opensChips && !fs.Changed("profile") {
+		_ = fs.Set("profile", string(health.Preflight)) // it is one of the choices
+	}
 	switch {
 	case len(f.job) > 0 && fs.ArgsLenAtDash() != 0:
 		return fmt.Errorf("unexpected argument %q; a job to launch goes after --", f.job[0])
@@ -64,7 +67,7 @@ func (a *app) parseGate(fs *pflag.FlagSet, f *gateFlags, args []string) error {
 	case fs.Changed("retry-code") && (f.retryCode < 1 || f.retryCode > 255):
 		return errors.New("--retry-code must be from 1 to 255")
 	case f.active.on && *f.policy.profile != string(health.Preflight):
-		return errors.New("--active opens the chips, so it needs --profile preflight")
+		return errors.New("--active opens the chips, so it goes only with --profile preflight")
 	}
 	return nil
 }
