@@ -63,6 +63,9 @@ type Options struct {
 	DevicePlugin string
 	// Peers allows resolving the job's other hosts, and connecting to the ports that the job will use.
 	Peers bool
+	// Stacks allows reading the Python stacks of the chips' holders, or else of PIDs, and of their descendants.
+	Stacks bool
+	PIDs   []int
 }
 
 func (o Options) validate() error {

@@ -59,6 +59,10 @@ func (w *Watcher) table(s *snapshot.Snapshot) []row {
 	if !w.answered {
 		scanReuse /= 10
 	}
+	var holdersKnown sources
+	if w.opts.Stacks && len(w.opts.PIDs) == 0 {
+		holdersKnown = sources{snapshot.SourceChipStates, listeners, lock, processes}
+	}
 	importer := python.Importer{Allowed: w.opts.Imports, Modules: w.opts.Modules, Reader: &w.python}
 	return []row{
 		{name: bus, read: into(&s.Bus, pci.ReadBus)},
@@ -84,6 +88,8 @@ func (w *Watcher) table(s *snapshot.Snapshot) []row {
 		{name: listeners, after: sources{metadata}, reuse: sparingly, read: into(&s.Listeners, w.occupancy.Listeners.Read)},
 		{name: lock, read: into(&s.Lock, procs.ReadLock)},
 		{name: processes, after: sources{bus, metadata, listeners}, reuse: scanReuse, stale: procs.Outdated, read: into(&s.Processes, procs.ReadProcesses)},
+		{name: snapshot.SourceStacks, after: sources{bus}, needs: holdersKnown, read: into(&s.Stacks, w.stacks.Read)},
+		{name: snapshot.SourceStallFiles, reuse: sparingly, read: task(snapshot.SourceStallFiles, &s.StallFiles, system.ReadStallFiles)},
 
 		{name: grpc, after: jobKnown, read: w.grpc.Read},
 		{name: snapshot.SourcePrometheus, after: sources{bus, processes}, read: metrics.ReadExporters},

@@ -9,6 +9,7 @@ import (
 	"github.com/tpuprobe/tpuprobe/probe/internal/network"
 	"github.com/tpuprobe/tpuprobe/probe/internal/procs"
 	"github.com/tpuprobe/tpuprobe/probe/internal/python"
+	"github.com/tpuprobe/tpuprobe/probe/internal/stacks"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -29,6 +30,7 @@ type Watcher struct {
 	grpc      metrics.GRPC
 	python    python.Reader
 	loader    loader.Loader
+	stacks    stacks.Source
 }
 
 // NewWatcher returns a Watcher, which must be closed.
@@ -41,6 +43,7 @@ func NewWatcher(opts Options) (*Watcher, error) {
 		kept:      make(map[snapshot.Source]keptSource),
 		occupancy: procs.Confirmer{Listeners: network.Listeners{MetricsAddrs: opts.MetricsAddrs}},
 		grpc:      metrics.GRPC{Addrs: opts.MetricsAddrs},
+		stacks:    stacks.Source{Allowed: opts.Stacks, PIDs: opts.PIDs},
 		python:    python.Reader{Env: opts.Env, Job: opts.Job, Python: opts.Python, Libtpu: opts.Libtpu},
 	}
 	w.loader = loader.Loader{

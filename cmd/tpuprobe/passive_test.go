@@ -65,7 +65,7 @@ func TestPassiveCommandsAreAll(t *testing.T) {
 	all := passiveCommands(t, host)
 	for line := range strings.Lines(list) {
 		name := strings.Fields(line)[0]
-		hasOwnTrace := name == "run" || name == "free" // they may do more, and their tests say what
+		hasOwnTrace := name == "run" || name == "free" || name == "stacks" // they may do more, and their tests say what
 		if !hasOwnTrace && !slices.ContainsFunc(all, func(args []string) bool { return len(args) > 0 && args[0] == name }) {
 			t.Errorf("nothing shows that %s does no harm", name)
 		}

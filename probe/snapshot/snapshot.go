@@ -64,6 +64,11 @@ type Snapshot struct {
 	Orbax     Fact[[]Series]   `json:"orbax,omitzero" source:"prometheus"`
 	PyGrain   Fact[[]Series]   `json:"pygrain,omitzero" source:"prometheus"`
 
+	Stacks     Fact[Stacks]      `json:"stacks,omitzero" source:"stacks"`
+	StallFiles Fact[[]StallFile] `json:"stall_files,omitzero" source:"stall-files"` // newest first
+	// Watch is added by whatever sampled the stacks before this probe.
+	Watch Fact[Watch] `json:"watch,omitzero"`
+
 	DevicePlugin Fact[DevicePlugin] `json:"device_plugin,omitzero" source:"device-plugin"`
 
 	// Past is not read from the host: whatever remembers the host adds it.

@@ -40,7 +40,9 @@ const (
 	SourceSDK        Source = "sdk"        // SDK and Metrics; loads libtpu
 	SourceGRPC       Source = "grpc"       // Endpoints, Metrics and Cores
 	SourcePrometheus Source = "prometheus" // Orbax and PyGrain
-	SourceCompute    Source = "compute"    // opens the chips; only probe.Exercise reads it
+	SourceStacks     Source = "stacks"     // reads the job's memory, if the probe's options allow it
+	SourceStallFiles Source = "stall-files"
+	SourceCompute    Source = "compute" // opens the chips; only probe.Exercise reads it
 
 	SourceDevicePlugin Source = "device-plugin" // if the probe's options have its address
 )

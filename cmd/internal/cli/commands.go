@@ -50,6 +50,14 @@ func commands() []command {
 			run:     (*app).explain,
 		},
 		{
+			name: "stacks", args: "[PID...]",
+			summary: "show where each Python thread of a running job is",
+			about: "Shows the stacks of the chips' holders, or of each PID, and of their descendants, with > at your own code.\n" +
+				"It never pauses or signals them. Exits 2 if there is no job, or a process could not be read.",
+			example: "tpuprobe stacks\nsudo tpuprobe stacks 4112 -o json\nsrun tpuprobe snapshot --stacks | tpuprobe slice -",
+			run:     (*app).stacks,
+		},
+		{
 			name:    "topology",
 			summary: "show libtpu's version, the devices and a picture of the mesh",
 			about:   "Shows the library, the accelerator type, and the devices with their coordinates.\nIt says whether they are measured, described by libtpu, configured or inferred.",
