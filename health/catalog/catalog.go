@@ -67,6 +67,9 @@ func New(site []Entry) (Catalog, error) {
 	return c, nil
 }
 
+// Site returns the entries that [New] was given.
+func (c Catalog) Site() []Entry { return slices.Clone(c.site) }
+
 func (c Catalog) siteHas(code string) bool {
 	return slices.ContainsFunc(c.site, func(e Entry) bool { return e.Code == code })
 }

@@ -11,8 +11,14 @@ import (
 )
 
 func (a *app) check(ctx context.Context, args []string) error {
-	f, err := a.parseCheck(args)
+	f, target, err := a.parseCheck(args)
+	onSlice := false
 	if err == nil {
+		onSlice, err = checksSlice(f, target)
+	}
+	if err == nil && onSlice {
+		err = a.checkSlice(ctx, f, target)
+	} else if err == nil {
 		err = a.runCheck(ctx, f)
 	}
 	f.saveError(ctx, askedFormat(args), err)
@@ -25,31 +31,32 @@ func (a *app) check(ctx context.Context, args []string) error {
 }
 
 // parseCheck returns the flags that it has read, even with an error.
-func (a *app) parseCheck(args []string) (*gateFlags, error) {
+func (a *app) parseCheck(args []string) (*gateFlags, *onFlags, error) {
 	fs := newFlags()
 	f := a.addGateFlags(fs, health.Cron, "table", "json", "line", "findings", "node", "nagios", "prometheus")
+	target := addOnFlags(fs)
 	fs.DurationVar(&f.observe, "observe", 0, "in cron, watch the job for `DURATION` first; 30s shows a stall")
 	fs.BoolVar(&f.ifChanged, "if-changed", false, "print only when the host's findings are not those printed last; needs --state")
 	fs.StringVar(&f.drainedFor, "drained-for", "", "with -o node, hold the node until the rule with this `ID` has passed")
 	f.host.replayFlag(fs)
 	if err := a.parseGate(fs, f, args); err != nil {
-		return f, err
+		return f, target, err
 	}
 	switch {
 	case f.host.from != "" && (f.wait > 0 || f.active.on || len(f.job) > 0):
-		return f, errors.New("--from replays the past, so it does not go with --wait, --active or a job")
+		return f, target, errors.New("--from replays the past, so it does not go with --wait, --active or a job")
 	case f.ifChanged && (!f.host.memory().Writes() || f.outputFile != ""):
-		return f, errors.New("--if-changed needs --state to remember what it printed, and does not go with --output-file")
+		return f, target, errors.New("--if-changed needs --state to remember what it printed, and does not go with --output-file")
 	case f.drainedFor != "" && *f.format != "node":
-		return f, errors.New("--drained-for goes with -o node")
+		return f, target, errors.New("--drained-for goes with -o node")
 	case f.observe < 0:
-		return f, errors.New("--observe cannot be negative")
+		return f, target, errors.New("--observe cannot be negative")
 	case f.observe > 0 && (f.host.from != "" || *f.policy.profile != string(health.Cron)):
-		return f, errors.New("--observe watches a running job, so it needs --profile cron and does not go with --from")
+		return f, target, errors.New("--observe watches a running job, so it needs --profile cron and does not go with --from")
 	case f.retryCode != 0 && *f.format == "nagios":
-		return f, errors.New("-o nagios has exit codes of its own, so it does not go with --retry-code")
+		return f, target, errors.New("-o nagios has exit codes of its own, so it does not go with --retry-code")
 	}
-	return f, nil
+	return f, target, nil
 }
 
 func (a *app) runCheck(parent context.Context, f *gateFlags) error {
@@ -57,9 +64,6 @@ func (a *app) runCheck(parent context.Context, f *gateFlags) error {
 	job, err := findJob(f.job)
 	if err != nil {
 		return err
-	}
-	if job != nil && !f.policy.fs.Changed("profile") {
-		a.warn(errors.New("warning: with no --profile the job is gated by cron's rules, which let it start on chips that are held; add --profile preflight"))
 	}
 	ctx, cancel := f.host.deadline(parent, f.timeout())
 	defer cancel()

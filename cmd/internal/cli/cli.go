@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
+	"github.com/tpuprobe/tpuprobe/cmd/internal/remote"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/run"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/text"
@@ -122,6 +123,9 @@ func (a *app) dispatch(ctx context.Context, args []string) error {
 	}
 	if len(args) == 0 || strings.HasPrefix(args[0], "-") {
 		return a.command.run(a, ctx, args)
+	}
+	if args[0] == remote.AgentCommand {
+		return a.agent(ctx, args[1:])
 	}
 	var names []string
 	for _, c := range all[1:] {

@@ -13,7 +13,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/tpuprobe/tpuprobe/cmd/internal/free"
+	"github.com/tpuprobe/tpuprobe/cmd/internal/on"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
+	"github.com/tpuprobe/tpuprobe/probe/deadline"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -25,19 +27,26 @@ func (a *app) free(ctx context.Context, args []string) error {
 	fs.DurationVar(&o.Grace, "grace", 10*time.Second, "send SIGKILL this `DURATION` after SIGTERM")
 	fs.DurationVar(&o.Wait, "wait", 2*time.Minute, "after that, wait up to `DURATION` for the chips")
 	format := outputFlag(fs, "table", "json")
-	host := addHostFlags(fs)
+	target, host := addOnFlags(fs), addHostFlags(fs)
 	host.replayFlag(fs)
 	err := a.parseAlone(fs, args)
-	switch {
+	if err != nil {
+		return err
+	}
+	o.Tell = func(step string) { fmt.Fprintln(a.stderr, "tpuprobe:", step) }
+	switch onSlice, err := target.given("from"); {
 	case err != nil:
 		return err
 	case o.Grace < 0 || o.Wait < 0:
 		return errors.New("--grace and --wait cannot be negative")
+	case onSlice:
+		return a.onHosts(ctx, target, host, func(ctx context.Context, hosts on.Hosts) error {
+			return a.freeSlice(ctx, hosts, o, *yes, *format == "json")
+		})
 	case o.AllUsers && os.Geteuid() != 0:
 		return errors.New("--all-users is for root")
 	}
 	o.Probe, o.Timeout = host.opts, cmp.Or(host.timeout, defaultTimeout)
-	o.Tell = func(step string) { fmt.Fprintln(a.stderr, "tpuprobe:", step) }
 	if host.from != "" {
 		ctx, cancel := host.deadline(ctx, defaultTimeout)
 		defer cancel()
@@ -50,21 +59,14 @@ func (a *app) free(ctx context.Context, args []string) error {
 		return err
 	}
 
-	style, atTerminal := render.StyleOf(a.stdout), term.IsTerminal(0) && term.IsTerminal(2)
-	if *format != "json" {
-		err = a.emit(render.Holders(report, style))
+	style, question := render.StyleOf(a.stdout), ""
+	if o.Live() {
+		question = render.FreeQuestion(report)
 	}
-	question := render.FreeQuestion(report)
-	agreed := *yes || atTerminal && question == ""
-	if !*yes && atTerminal && question != "" && o.Live() {
-		if *format == "json" || !style.Terminal { // whoever answers must see the list
-			_ = write(a.stderr, render.Holders(report, render.StyleOf(a.stderr))) // then the question fails too
-		}
-		agreed = a.confirm(question)
-	}
+	agreed, err := a.agreeToFree(ctx, question, *yes, *format == "json", func(st render.Style) []byte { return render.Holders(report, st) })
 	if agreed && err == nil {
 		report, err = o.Release(ctx, report)
-	} else if question != "" && o.Live() {
+	} else if question != "" {
 		report.Reason += "; nothing was changed, as that takes --yes"
 	}
 	if err == nil && *format == "json" {
@@ -76,6 +78,23 @@ func (a *app) free(ctx context.Context, args []string) error {
 		return exitCode(1)
 	}
 	return err
+}
+
+// agreeToFree shows the holders, and reports whether free may go on. It asks the question, if there is one, at a terminal.
+func (a *app) agreeToFree(ctx context.Context, question string, yes, asJSON bool, holders func(render.Style) []byte) (bool, error) {
+	style, atTerminal := render.StyleOf(a.stdout), term.IsTerminal(0) && term.IsTerminal(2)
+	if !asJSON {
+		if err := a.emit(holders(style)); err != nil {
+			return false, err
+		}
+	}
+	if yes || !atTerminal || question == "" {
+		return yes || atTerminal, nil
+	}
+	if asJSON || !style.Terminal { // whoever answers must see the list
+		_ = write(a.stderr, holders(render.StyleOf(a.stderr))) // then the question fails too
+	}
+	return deadline.Run(ctx, func() (bool, error) { return a.confirm(question), nil }, ctx.Err)
 }
 
 // confirm asks on the terminal. Anything but a yes is a no.

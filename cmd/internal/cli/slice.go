@@ -26,6 +26,8 @@ func (a *app) slice(ctx context.Context, args []string) error {
 	quiet := fs.BoolP("quiet", "q", false, "print nothing on a pass")
 	verbose := fs.BoolP("verbose", "v", false, "also list the rules that passed or were skipped")
 	timeout := fs.Duration("timeout", defaultTimeout, "give up on the URLs, or on a file, after `DURATION`")
+	fleet := fs.Bool("fleet", false, "judge unrelated hosts, and give one finding for each cause")
+	target := addOnFlags(fs)
 	if err := a.parse(fs, args); err != nil {
 		return err
 	}
@@ -38,32 +40,72 @@ func (a *app) slice(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	sources, err := a.sliceSources(setup, fs.Args())
+	onSlice, err := target.given()
+	if fs.NArg() == 0 {
+		onSlice, err = target.wanted()
+	}
+	var sources []string
+	if err == nil && (!onSlice || fs.NArg() > 0) {
+		sources, err = a.sliceSources(setup, fs.Args())
+	}
 	if err != nil {
 		return err
 	}
 	// Snapshots are garbage once judged, and by default Go would collect after every few of them.
 	debug.SetGCPercent(400)
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), sliceMemory))
-	check := health.NewSliceCheck(cfg)
+	var check interface {
+		Add(health.SliceHost)
+		Report() health.SliceReport
+	} = health.NewSliceCheck(cfg)
+	if *fleet {
+		check = health.NewFleetCheck(cfg)
+	}
 	if err := gather.Each(ctx, sources, a.stdin, *timeout, check.Add); err != nil {
 		return err
 	}
+	if onSlice {
+		host := new(hostFlags)
+		if fs.Changed("timeout") {
+			host.timeout = *timeout
+		}
+		if err := a.eachSnapshot(ctx, target, host, check.Add); err != nil {
+			return err
+		}
+	}
 
 	report := check.Report()
-	switch {
-	case *quiet && report.Status == health.Pass:
-	case *format == "json":
-		err = emitJSON(a, report)
-	case *format == "line":
-		err = a.emit(render.Line(report.Report))
-	default:
-		err = a.emit(render.SliceTable(report, time.Since(began), render.StyleOf(a.stdout), *verbose))
+	text, err := sliceReportText(report, *format, render.StyleOf(a.stdout), *verbose, time.Since(began))
+	if err == nil && (!*quiet || report.Status != health.Pass) {
+		err = a.emit(text)
 	}
 	if err != nil {
 		return err
 	}
 	return verdictCode(report.Status, *strict)
+}
+
+func sliceReportText(r health.SliceReport, format string, style render.Style, verbose bool, took time.Duration) ([]byte, error) {
+	switch format {
+	case "json":
+		return render.JSON(r, style)
+	case "line":
+		return render.Line(r.Report), nil
+	case "findings":
+		return render.Findings(r.Report), nil
+	}
+	return render.SliceTable(r, took, style, verbose), nil
+}
+
+// readList returns the lines of a file, less blank ones and comments.
+func (a *app) readList(ctx context.Context, path string) (lines []string, err error) {
+	list, err := a.readFile(ctx, path, 4<<20)
+	for line := range strings.FieldsFuncSeq(string(list), func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if line = strings.Trim(line, " \t\u00a0\"'"); line != "" && !strings.HasPrefix(line, "#") {
+			lines = append(lines, line)
+		}
+	}
+	return lines, err
 }
 
 // sliceSources puts the lines of each @FILE in its place.
@@ -75,25 +117,18 @@ func (a *app) sliceSources(ctx context.Context, args []string) ([]string, error)
 			sources = append(sources, arg)
 			continue
 		}
-		list, err := a.readFile(ctx, path, 4<<20)
-		if err != nil {
+		lines, err := a.readList(ctx, path)
+		switch sources = append(sources, lines...); {
+		case err != nil:
 			return nil, err
-		}
-		before := len(sources)
-		for line := range strings.FieldsFuncSeq(string(list), func(r rune) bool { return r == '\n' || r == '\r' }) {
-			if line = strings.Trim(line, " \t\u00a0\"'"); line != "" && !strings.HasPrefix(line, "#") {
-				sources = append(sources, line)
-			}
-			if len(sources) > gather.MaxHosts {
-				return nil, fmt.Errorf("%s: there are more than %d hosts", path, gather.MaxHosts)
-			}
-		}
-		if len(sources) == before {
+		case len(sources) > gather.MaxHosts:
+			return nil, fmt.Errorf("%s: there are more than %d hosts", path, gather.MaxHosts)
+		case len(lines) == 0:
 			return nil, fmt.Errorf("%s lists no source", path)
 		}
 	}
 	if len(sources) == 0 {
-		return nil, errors.New("name the snapshots: files, a folder, - for stdin, or URLs; see tpuprobe slice --help")
+		return nil, errors.New("name the snapshots: files, a folder, - for stdin, or URLs, or use --on; see tpuprobe slice --help")
 	}
 	if i := slices.Index(sources, "-"); i >= 0 && slices.Contains(sources[i+1:], "-") {
 		return nil, errors.New("stdin can be named only once")

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
 )
 
 // A keyboard reads keys as they are typed. A nil one has none.
@@ -103,7 +105,7 @@ func (k *keyboard) close() error {
 // A key is what a key press asks of a stream.
 type key struct {
 	quit, suspend bool
-	lines, pages  int
+	render.Key
 }
 
 // parseKeys returns the keys in what a terminal sent, less those that mean nothing here.
@@ -122,17 +124,29 @@ func parseKeys(typed string) []key {
 		case "\x1a":
 			keys = append(keys, key{suspend: true})
 		case "j", "\x1b[B", "\x1bOB":
-			keys = append(keys, key{lines: 1})
+			keys = append(keys, key{Key: render.Key{Lines: 1}})
 		case "k", "\x1b[A", "\x1bOA":
-			keys = append(keys, key{lines: -1})
+			keys = append(keys, key{Key: render.Key{Lines: -1}})
+		case "l", "\x1b[C", "\x1bOC":
+			keys = append(keys, key{Key: render.Key{Columns: 1}})
+		case "h", "\x1b[D", "\x1bOD":
+			keys = append(keys, key{Key: render.Key{Columns: -1}})
+		case "\r", "\n":
+			keys = append(keys, key{Key: render.Key{Open: true}})
+		case "\x1b", "\x7f": // and Backspace
+			keys = append(keys, key{Key: render.Key{Back: true}})
+		case "\t":
+			keys = append(keys, key{Key: render.Key{Next: true}})
+		case "s":
+			keys = append(keys, key{Key: render.Key{Stacks: true}})
 		case " ", "\x1b[6~":
-			keys = append(keys, key{pages: 1})
+			keys = append(keys, key{Key: render.Key{Pages: 1}})
 		case "b", "\x1b[5~":
-			keys = append(keys, key{pages: -1})
+			keys = append(keys, key{Key: render.Key{Pages: -1}})
 		case "G", "\x1b[F", "\x1bOF", "\x1b[4~":
-			keys = append(keys, key{lines: all})
+			keys = append(keys, key{Key: render.Key{Lines: all}})
 		case "g", "\x1b[H", "\x1bOH", "\x1b[1~":
-			keys = append(keys, key{lines: -all})
+			keys = append(keys, key{Key: render.Key{Lines: -all}})
 		}
 		typed = typed[n:]
 	}

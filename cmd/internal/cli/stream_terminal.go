@@ -19,18 +19,24 @@ const (
 	leaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
 )
 
+// A screen draws frames of type F.
+type screen[F any] interface {
+	Show(F)
+	Press(render.Key)
+	Draw(columns, rows int) []byte
+}
+
 // A terminal is the window of a stream, and its keyboard if it has one.
-type terminal struct {
+type terminal[F any] struct {
+	screen   screen[F]
 	in, out  *os.File
 	entered  bool
 	keyboard *keyboard // nil when keys are not read
 }
 
-func newTerminal(in, out *os.File) *terminal { return &terminal{in: in, out: out} }
-
 // watch draws frames until they end, ctx ends or the user quits, and leaves the
 // terminal as it found it.
-func (t *terminal) watch(ctx context.Context, screen *render.Screen, frames <-chan render.Frame) (err error) {
+func (t *terminal[F]) watch(ctx context.Context, frames <-chan F) (err error) {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGWINCH, syscall.SIGTSTP, syscall.SIGCONT)
 	defer signal.Stop(signals)
@@ -42,7 +48,7 @@ func (t *terminal) watch(ctx context.Context, screen *render.Screen, frames <-ch
 	}()
 	for suspended := false; err == nil; {
 		if !suspended {
-			if err := t.draw(screen); err != nil {
+			if err := t.draw(); err != nil {
 				return err
 			}
 		}
@@ -53,7 +59,7 @@ func (t *terminal) watch(ctx context.Context, screen *render.Screen, frames <-ch
 			if !ok {
 				return nil
 			}
-			screen.Show(f)
+			t.screen.Show(f)
 		case typed := <-t.keyboard.typed():
 			for _, k := range parseKeys(typed) {
 				if k.quit {
@@ -64,7 +70,7 @@ func (t *terminal) watch(ctx context.Context, screen *render.Screen, frames <-ch
 					suspended, err = true, errors.Join(t.leave(), unix.Kill(0, unix.SIGTSTP))
 					break
 				}
-				screen.Scroll(k.lines, k.pages)
+				t.screen.Press(k.Key)
 			}
 		case sig := <-signals:
 			switch sig {
@@ -87,7 +93,7 @@ func hasJobControl() bool {
 	return err == nil && session != unix.Getpgrp()
 }
 
-func (t *terminal) draw(screen *render.Screen) error {
+func (t *terminal[F]) draw() error {
 	if t.keyboard == nil {
 		t.keyboard = openKeyboard(t.in)
 	}
@@ -95,7 +101,7 @@ func (t *terminal) draw(screen *render.Screen) error {
 	if err != nil || columns <= 0 || rows <= 0 {
 		columns, rows = 80, 24 // a serial line, or a pseudo-terminal that nobody sized
 	}
-	out := screen.Draw(columns, rows)
+	out := t.screen.Draw(columns, rows)
 	if !t.entered {
 		t.entered, out = true, append([]byte(enterScreen), out...)
 	}
@@ -103,7 +109,7 @@ func (t *terminal) draw(screen *render.Screen) error {
 	return err
 }
 
-func (t *terminal) leave() error {
+func (t *terminal[F]) leave() error {
 	err := t.keyboard.close()
 	t.keyboard = nil
 	if t.entered {

@@ -18,7 +18,7 @@ import (
 
 func TestParseKeys(t *testing.T) {
 	got := parseKeys("x\x1b[B\x1b[1;5Q\x1bOA\x1b[6~\x1aq\x1b[")
-	want := []key{{lines: 1}, {lines: -1}, {pages: 1}, {suspend: true}, {quit: true}}
+	want := []key{{Key: render.Key{Lines: 1}}, {Key: render.Key{Lines: -1}}, {Key: render.Key{Pages: 1}}, {suspend: true}, {quit: true}}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 
+	"github.com/tpuprobe/tpuprobe/cmd/internal/on"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/view"
 	"github.com/tpuprobe/tpuprobe/health"
@@ -12,11 +13,20 @@ import (
 // view is the plain command, which stands in for tpu-info.
 func (a *app) view(ctx context.Context, args []string) error {
 	f, err := a.parseViewFlags(args)
-	switch {
+	if err != nil {
+		return err
+	}
+	wanted := f.on.wanted
+	if f.version { // a script that asks for it means this program
+		wanted = f.on.given
+	}
+	switch onSlice, err := wanted("from"); {
 	case err != nil:
 		return err
 	case f.list && !f.version:
 		return a.listMetrics(f)
+	case onSlice:
+		return a.onHosts(ctx, f.on, f.host, func(ctx context.Context, hosts on.Hosts) error { return a.viewSlice(ctx, f, hosts) })
 	case f.streaming && !f.version:
 		return a.stream(ctx, f)
 	}

@@ -27,6 +27,7 @@ type viewFlags struct {
 	rate    rateValue
 	metrics []render.Selection
 	output  *string
+	on      *onFlags
 	host    *hostFlags
 	policy  *policyFlags
 }
@@ -43,7 +44,7 @@ func (a *app) parseViewFlags(args []string) (*viewFlags, error) {
 	fs.BoolVar(&f.streaming, "streaming", false, "refresh until q or Ctrl-C, with the health verdict on top")
 	fs.Var(&f.rate, "rate", "with --streaming, refresh every so many `SECONDS`")
 	f.output = outputFlag(fs, "table", "json")
-	f.host = addHostFlags(fs)
+	f.on, f.host = addOnFlags(fs), addHostFlags(fs)
 	f.host.replayFlag(fs)
 	f.policy = addConfigFlag(fs)
 	fs.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {

@@ -13,38 +13,55 @@ import (
 )
 
 // Holders lists the processes that are in a job's way, or returns nothing if there are none.
-func Holders(r reports.Free, st Style) []byte {
-	if len(r.Holders) == 0 {
+func Holders(r reports.Free, st Style) []byte { return holderTable([]reports.HostFree{{Free: r}}, st) }
+
+// holderTable has a column for the host, if the hosts have names.
+func holderTable(hosts []reports.HostFree, st Style) []byte {
+	var b, spared bytes.Buffer
+	table, listed := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0), 0
+	if hosts[0].Name != "" {
+		fmt.Fprint(table, "HOST\t")
+	}
+	fmt.Fprint(table, "PID\tNAME\tUSER\tSTARTED\tSTATE\tHOLDS\n")
+	for _, host := range hosts {
+		cell, where := "", ""
+		if host.Name != "" {
+			cell, where = host.Name+"\t", " on "+host.Name
+		}
+		for _, h := range host.Holders {
+			fmt.Fprintln(table, cell+holderRow(h))
+			if listed++; h.Spared != "" {
+				fmt.Fprintln(&spared, hang(snapshot.PlainText(fmt.Sprintf("pid %d%s is left alone: %s", h.PID, where, h.Spared)), "  ", st))
+			}
+		}
+	}
+	if listed == 0 {
 		return nil
 	}
-	var b bytes.Buffer
-	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	fmt.Fprint(table, "PID\tNAME\tUSER\tSTARTED\tSTATE\tHOLDS\n")
-	for _, h := range r.Holders {
-		started, holds := "?", "the lock"
-		if !h.Started.IsZero() {
-			started = h.Started.UTC().Format("Jan 2 15:04 MST")
-		}
-		if len(h.Chips) == 1 {
-			holds = "chip " + h.Chips[0]
-		} else if len(h.Chips) > 1 {
-			holds = countOf(len(h.Chips), "chip", "chips")
-		}
-		if h.SlurmJob != "" {
-			holds += ", in Slurm job " + h.SlurmJob
-		} else if h.Container != "" {
-			holds += ", in container " + h.Container
-		}
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%s\n", h.PID, cmp.Or(snapshot.PlainText(h.Name), "?"), cmp.Or(snapshot.PlainText(h.User), "?"),
-			started, holderState(h.Process), snapshot.PlainText(holds))
-	}
 	_ = table.Flush() // into a buffer
-	for _, h := range r.Holders {
-		if h.Spared != "" && len(r.Holders) > 1 { // of one, the verdict tells
-			fmt.Fprintln(&b, hang(snapshot.PlainText(fmt.Sprintf("pid %d is left alone: %s", h.PID, h.Spared)), "  ", st))
-		}
+	if listed > 1 {   // of one, the verdict tells
+		b.Write(spared.Bytes())
 	}
 	return b.Bytes()
+}
+
+func holderRow(h reports.Holder) string {
+	started, holds := "?", "the lock"
+	if !h.Started.IsZero() {
+		started = h.Started.UTC().Format("Jan 2 15:04 MST")
+	}
+	if len(h.Chips) == 1 {
+		holds = "chip " + h.Chips[0]
+	} else if len(h.Chips) > 1 {
+		holds = countOf(len(h.Chips), "chip", "chips")
+	}
+	if h.SlurmJob != "" {
+		holds += ", in Slurm job " + h.SlurmJob
+	} else if h.Container != "" {
+		holds += ", in container " + h.Container
+	}
+	return fmt.Sprintf("%d\t%s\t%s\t%s\t%s\t%s", h.PID, cmp.Or(snapshot.PlainText(h.Name), "?"), cmp.Or(snapshot.PlainText(h.User), "?"),
+		started, holderState(h.Process), snapshot.PlainText(holds))
 }
 
 func holderState(p snapshot.Process) string {

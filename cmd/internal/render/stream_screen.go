@@ -13,8 +13,7 @@ type Screen struct {
 	inks    *inkSet
 	frame   Frame
 	history dutyHistory
-	top     int // the first line of the body that is in view
-	page    int // how many lines of the body the last drawing had room for
+	pager   pager
 }
 
 // NewScreen returns a screen that waits for its first frame.
@@ -26,31 +25,30 @@ func (sc *Screen) Show(f Frame) {
 	sc.history = sc.history.next(f.Snapshot.Usage())
 }
 
-// Scroll moves down, or up for negative numbers, by lines and by pages.
-func (sc *Screen) Scroll(lines, pages int) { sc.top += lines + pages*sc.page }
+// Press does what a key asks.
+func (sc *Screen) Press(k Key) { sc.pager.scroll(k) }
 
-// Draw returns what overwrites a window of that size. Nothing is cleared
-// before it is redrawn, which is what would flicker.
-func (sc *Screen) Draw(columns, rows int) []byte {
-	out := append(make([]byte, 0, 8<<10), "\x1b[H"...)
-	for i, l := range sc.window(columns, rows) {
-		if i > 0 {
-			out = append(out, "\r\n"...)
-		}
-		out = sc.inks.appendLine(out, l)
-		// After a full line the cursor is still on its last cell, and erasing would take that too.
-		if l.width() < columns {
-			out = append(out, "\x1b[K"...)
-		}
+// Text returns the last frame's tables, for after the screen has gone.
+func (sc *Screen) Text() []byte {
+	if sc.frame.Snapshot == nil {
+		return nil
 	}
-	return out
+	return sc.stream.View.Text(sc.frame.Snapshot, sc.stream.Style)
 }
 
-// window returns a line for each row: the verdict on top, the keys at the
-// bottom, and as much of the body as fits between.
+// Draw returns what overwrites a window of that size.
+func (sc *Screen) Draw(columns, rows int) []byte {
+	return sc.inks.overwrite(sc.window(columns, rows), columns)
+}
+
 func (sc *Screen) window(columns, rows int) []textLine {
-	head := []textLine{{{"Health: ", inkStrong}, {"probing…", inkFaint}}, {{sc.stream.rateText(), inkFaint}}}
-	var body []textLine
+	head, body := sc.content(columns)
+	return sc.pager.window(head, body, keyHelp("q", "quit"), columns, rows)
+}
+
+// content returns the verdict, which stays on top, and what scrolls below it.
+func (sc *Screen) content(columns int) (head, body []textLine) {
+	head = []textLine{{{"Health: ", inkStrong}, {"probing…", inkFaint}}, {{sc.stream.rateText(), inkFaint}}}
 	if sc.frame.Snapshot != nil {
 		head[0] = verdictLine(sc.frame.Report, sc.stream.Style)
 		head[1] = append(head[1], span{"   " + updateText(sc.frame), inkFaint})
@@ -60,23 +58,7 @@ func (sc *Screen) window(columns, rows int) []textLine {
 		}
 		body = sc.body(columns)
 	}
-	sc.page = max(rows-len(head)-1, 0)
-	sc.top = max(min(sc.top, len(body)-sc.page), 0)
-	shown := body[sc.top:min(sc.top+sc.page, len(body))]
-
-	foot := textLine{{"q", inkStrong}, {" quit", inkFaint}}
-	if len(shown) < len(body) {
-		foot = append(foot, span{"  ↑↓", inkStrong}, span{" scroll", inkFaint},
-			span{fmt.Sprintf("  %d of %d lines do not fit", len(body)-len(shown), len(body)), inkWarn})
-	}
-	if slices.ContainsFunc(shown, func(l textLine) bool { return l.width() > columns }) {
-		foot = append(foot, span{"  cut at the right", inkWarn})
-	}
-	lines := slices.Concat(head, shown, make([]textLine, sc.page-len(shown)), []textLine{foot})[:rows]
-	for i := range lines {
-		lines[i] = lines[i].clip(columns)
-	}
-	return lines
+	return head, body
 }
 
 // body puts what changes first, and the notes before the tables that a small

@@ -34,7 +34,7 @@ func TestStreamGolden(t *testing.T) {
 	screen := watchedScreen()
 	viewGolden(t, "screen-120x36.txt", joinLines(screen.window(120, 36), Style{}))
 	viewGolden(t, "screen-80x24.txt", joinLines(screen.window(80, 24), Style{}))
-	screen.Scroll(0, 9)
+	screen.Press(Key{Pages: 9})
 	viewGolden(t, "screen-50x12-end.txt", joinLines(screen.window(50, 12), Style{}))
 }
 

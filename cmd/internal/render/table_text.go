@@ -21,6 +21,7 @@ const (
 	inkBad
 	inkUnknown
 	inkAccent
+	inkCursor // reverse video, which is no colour
 	inkCount
 )
 
@@ -84,6 +85,9 @@ type inkSet [inkCount]struct{ on, off string }
 
 func newInkSet(st Style) *inkSet {
 	var set inkSet
+	if st.Terminal {
+		set[inkCursor].on, set[inkCursor].off = "\x1b[7m", "\x1b[27m"
+	}
 	if !st.Color {
 		return &set
 	}

@@ -27,15 +27,16 @@ type Streamer struct {
 	memory history.Memory
 }
 
-// A situation is what calls for a new verdict as soon as it changes.
-type situation struct {
-	chips, holders  int
-	inUse, answered bool
+// A Situation is what calls for a new verdict as soon as it changes.
+type Situation struct {
+	Chips, Holders  int
+	InUse, Answered bool
 }
 
-func situationOf(s *snapshot.Snapshot) situation {
+// SituationOf returns a host's situation.
+func SituationOf(s *snapshot.Snapshot) Situation {
 	o := s.Occupancy(s.Chips())
-	return situation{len(s.Chips()), len(o.Holders), o.InUse(), s.Answered()}
+	return Situation{len(s.Chips()), len(o.Holders), o.InUse(), s.Answered()}
 }
 
 // Run hands each frame to show, until ctx ends or show fails. A frame that
@@ -43,7 +44,7 @@ func situationOf(s *snapshot.Snapshot) situation {
 func (st *Streamer) Run(ctx context.Context, show func(render.Frame) error) error {
 	// These tell the situation. The scan is kept for the verdict, which needs the listeners' owners from it.
 	request := st.View.Request().With(snapshot.Request{Sources: []snapshot.Source{snapshot.SourceGRPC, snapshot.SourceProcesses, snapshot.SourceListeners}})
-	var judged situation
+	var judged Situation
 	var judgedAt time.Time // zero is long ago
 	var report health.Report
 	for first := true; ; first = false {
@@ -53,9 +54,9 @@ func (st *Streamer) Run(ctx context.Context, show func(render.Frame) error) erro
 		if time.Since(judgedAt) < st.JudgeEvery {
 			s, err = st.probe(ctx, request)
 		}
-		if err == nil && (s == nil || situationOf(s) != judged) {
+		if err == nil && (s == nil || SituationOf(s) != judged) {
 			if s, err = st.probe(ctx, request.With(history.Request(st.Config))); err == nil {
-				judged, judgedAt = situationOf(s), time.Now()
+				judged, judgedAt = SituationOf(s), time.Now()
 				_, report = st.memory.Judge(ctx, s, st.Config)
 			}
 		}

@@ -2,6 +2,7 @@ package slice
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
 	"github.com/tpuprobe/tpuprobe/health/internal/phrase"
@@ -45,11 +46,16 @@ func checkHostsAnswer(s *Slice) engine.Finding {
 	} else if len(absent) > 0 {
 		evidence = append([]string{"no snapshot is of " + who(absent)}, evidence...)
 	}
-	if len(silent) > 0 {
-		return about(absent, hostSilent.Fail("no answer from "+phrase.Brief(silent), "see whether each is up, and on it", evidence...).
-			WithCommand("systemctl status tpuprobe-serve"))
-	}
 	sources := phrase.Brief(seq.Map(s.lost, func(h Source) string { return h.Source }))
-	return about(absent, snapshotLost.Unknown("no snapshot from "+sources,
-		"leave out a file that is no snapshot, or take it again on that host", evidence...).WithCommand(snapshotCommand))
+	first, f := s.lost[0], snapshotLost.Unknown("no snapshot from "+sources,
+		"leave out a file that is no snapshot, or take it again on that host", evidence...).WithCommand(snapshotCommand)
+	if len(silent) > 0 {
+		first = s.lost[slices.IndexFunc(s.lost, func(h Source) bool { return h.Silent })]
+		f = hostSilent.Fail("no answer from "+phrase.Brief(silent), "see whether each is up, and on it", evidence...).
+			WithCommand("systemctl status tpuprobe-serve")
+	}
+	if first.Fix != "" {
+		f.Fix, f.Command = first.Fix, first.Command
+	}
+	return about(absent, f)
 }

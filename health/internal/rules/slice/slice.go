@@ -18,6 +18,8 @@ type Source struct {
 	Snapshot *snapshot.Snapshot
 	Err      error
 	Silent   bool // a host was asked, and did not answer
+	// Fix and Command, if set, are the advice for Err, from whoever knows how the host was asked.
+	Fix, Command string
 }
 
 // A Slice is the hosts of one job, which may span several slices.

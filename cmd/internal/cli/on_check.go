@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tpuprobe/tpuprobe/cmd/internal/on"
+	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
+	"github.com/tpuprobe/tpuprobe/health"
+	"github.com/tpuprobe/tpuprobe/probe/snapshot"
+)
+
+// checksSlice reports whether check is for all hosts. One that gates a job or decides on a node is always about this one.
+func checksSlice(f *gateFlags, target *onFlags) (bool, error) {
+	var ofThisHost error
+	if len(f.job) > 0 {
+		ofThisHost = errors.New("a job starts on this host alone, so it does not go with --on")
+	} else if slices.Contains([]string{"node", "nagios", "prometheus"}, *f.format) {
+		ofThisHost = fmt.Errorf("-o %s is about one host, so it does not go with --on", *f.format)
+	}
+	if ofThisHost == nil {
+		return target.wanted("from", "wait", "retry-code", "active", "observe", "state", "if-changed")
+	}
+	given, err := target.given()
+	if given {
+		err = ofThisHost
+	}
+	return false, err
+}
+
+// checkSlice is check for all hosts, which gives the verdict of slice.
+func (a *app) checkSlice(ctx context.Context, f *gateFlags, target *onFlags) error {
+	began := time.Now()
+	setup, cancel := f.host.deadline(ctx, defaultTimeout)
+	defer cancel()
+	cfg, err := a.config(setup, f.policy, "")
+	if err != nil {
+		return err
+	}
+	check := health.NewSliceCheck(cfg)
+	if err := a.eachSnapshot(ctx, target, f.host, check.Add); err != nil {
+		return err
+	}
+	report, style := check.Report(), render.StyleOf(a.stdout)
+	if f.outputFile != "" {
+		style = render.Style{}
+	}
+	text, err := sliceReportText(report, *f.format, style, f.verbose, time.Since(began))
+	switch {
+	case err != nil:
+	case f.outputFile != "":
+		err = f.save(ctx, text)
+	case !f.quiet || report.Status != health.Pass:
+		err = a.emit(text)
+	}
+	if err != nil {
+		return err
+	}
+	return verdictCode(report.Status, f.strict)
+}
+
+// eachSnapshot has every host of a target take a whole snapshot, and calls add for each, side by side.
+func (a *app) eachSnapshot(ctx context.Context, target *onFlags, host *hostFlags, add func(health.SliceHost)) error {
+	return a.onHosts(ctx, target, host, func(ctx context.Context, hosts on.Hosts) error {
+		hosts.Snapshots(ctx, snapshot.Everything(), func(_ int, h health.SliceHost) { add(h) })
+		return context.Cause(ctx)
+	})
+}

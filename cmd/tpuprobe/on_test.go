@@ -1,0 +1,245 @@
+package main_test
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/tpuprobe/tpuprobe/fakes"
+	"github.com/tpuprobe/tpuprobe/health"
+)
+
+// A farm is simulated hosts w0, w1 and so on, behind an ssh that reaches nothing but this machine.
+// deploy/conformance has the tests on a real one.
+type farm struct {
+	t     *testing.T
+	dir   string
+	here  *fakes.Host // the user's own machine
+	hosts []*fakes.Host
+}
+
+func newFarm(t *testing.T) *farm {
+	t.Helper()
+	f := &farm{t: t, dir: t.TempDir(), here: start(t, "v2-8")}
+	f.program("ssh", `while [ "$1" != -- ]; do shift; done; . `+f.dir+`/"$2" || exit 255; exec sh -c "$3"`)
+	return f
+}
+
+func startFarm(t *testing.T, accelerator string, faults ...string) *farm {
+	t.Helper()
+	f := newFarm(t)
+	specs, err := fakes.Slice(accelerator, faults...)
+	must(t, err)
+	for i, spec := range specs {
+		f.hosts = append(f.hosts, startSpec(t, spec))
+		f.login(i, "")
+	}
+	return f
+}
+
+func (f *farm) program(name, script string) {
+	must(f.t, os.WriteFile(filepath.Join(f.dir, name), []byte("#!/bin/sh\n"+script+"\n"), 0o755))
+}
+
+// login sets what happens on a host before the command.
+func (f *farm) login(worker int, script string) {
+	text := "unset TPUPROBE_ROOT\necho $$ >" + f.pidFile(worker) + "\n"
+	for _, entry := range f.hosts[worker].Env() {
+		if !slices.Contains(os.Environ(), entry) {
+			text += "export '" + entry + "'\n"
+		}
+	}
+	path := fmt.Sprint(f.dir, "/w", worker)
+	must(f.t, os.WriteFile(path+".new", []byte(text+script+"\n"), 0o644), os.Rename(path+".new", path))
+}
+
+func (f *farm) pidFile(worker int) string { return fmt.Sprint(f.dir, "/pid", worker) }
+
+// group returns the process group of the last connection to a host.
+func (f *farm) group(worker int) (pid int) {
+	text, _ := os.ReadFile(f.pidFile(worker)) // there may have been none yet
+	_, _ = fmt.Sscan(string(text), &pid)
+	return pid
+}
+
+func (f *farm) target() string {
+	var names []string
+	for i := range f.hosts {
+		names = append(names, fmt.Sprint("w", i))
+	}
+	return "ssh:" + strings.Join(names, ",")
+}
+
+func (f *farm) command(args ...string) *exec.Cmd {
+	cmd := command(f.here, args...)
+	cmd.Env = slices.DeleteFunc(cmd.Env, func(entry string) bool { return strings.HasPrefix(entry, "TPUPROBE_") })
+	// All tests share the hosts' cache, as sending the binary is slow.
+	cmd.Env = append(cmd.Env, "PATH="+f.dir+":"+os.Getenv("PATH"), "XDG_CACHE_HOME="+binary+"-cache", "TPUPROBE_TIMEOUT=1m")
+	return cmd
+}
+
+func (f *farm) run(args ...string) result { return finish(f.t, f.here, f.command(args...)) }
+
+func decodeInto[T any](t *testing.T, r result) (v T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(r.stdout), &v); err != nil {
+		t.Fatalf("%v: %+v", err, r)
+	}
+	return v
+}
+
+const refusedLogin = "echo 'ssh: connect to host w port 22: Connection refused' >&2; exit 255"
+
+func TestCheckOnASlice(t *testing.T) {
+	t.Parallel()
+	f := startFarm(t, "v6e-16", "input-stall")
+	f.login(1, "printf 'Welcome!'")
+	r := f.run("check", "--on", f.target(), "-o", "json")
+	report := decodeInto[health.SliceReport](t, r)
+	if lead, _ := report.Lead(); report.Status != health.Warn || report.Hosts != 4 || !slices.Equal(lead.About().Workers, []int{2}) {
+		t.Errorf("exit %d for %d hosts, led by %+v", r.code, report.Hosts, lead)
+	}
+
+	f.login(3, refusedLogin)
+	list := f.dir + "/hosts"
+	must(t, os.WriteFile(list, []byte("\ufeff# ours\r\nw0\r\nw1\r\n\r\nw2\r\nw3\r\nw0"), 0o644))
+	report = decodeInto[health.SliceReport](t, f.run("slice", "--on", "ssh:@"+list, "-o", "json"))
+	lost := resultOf(t, report.Report, "hosts-answer")
+	said := slices.Contains(lost.Evidence, "w3: ssh: connect to host w port 22: Connection refused")
+	if report.Hosts != 3 || lost.Code != "host-silent" || !said || lost.Command != "ssh w3 true" {
+		t.Errorf("%d hosts, and %+v", report.Hosts, lost)
+	}
+}
+
+func TestWhoHeedsTheVariableOfOn(t *testing.T) {
+	t.Parallel()
+	f := startFarm(t, "v6e-4")
+	f.login(0, refusedLogin)
+	for args, heeds := range map[string]bool{
+		"check": true, "-p": true, "slice": true,
+		"check --on=": false, "check -- true": false, "check --wait 1ms": false, "check -o nagios": false,
+		"free --yes": false, "run -- true": false, "--version": false, "slice -": false,
+	} {
+		cmd := f.command(strings.Fields(args)...)
+		cmd.Env = append(cmd.Env, "TPUPROBE_ON="+f.target(), "TPUPROBE_ROOT="+f.here.Root, "TPUPROBE_LIBTPU_MODE=off")
+		if r := finish(t, f.here, cmd); strings.Contains(r.stdout, "port 22") != heeds {
+			t.Errorf("%s: %+v", args, r)
+		}
+	}
+	for _, args := range []string{"check --on ssh:w0 -- true", "check --on ssh:w0 --wait 1s", "check --sudo", "run --on ssh:w0 -- true"} {
+		if r := f.run(strings.Fields(args)...); r.code != 2 || !strings.Contains(r.stderr, "--on") {
+			t.Errorf("%s: %+v", args, r)
+		}
+	}
+}
+
+func TestAnInterruptLeavesNothingRunningOnASlice(t *testing.T) {
+	t.Parallel()
+	f := startFarm(t, "v6e-4")
+	// Like gcloud, this tool has a child of its own. The pipe ends when both have.
+	must(t, syscall.Mkfifo(f.dir+"/alive", 0o600))
+	f.login(0, "exec 9>"+f.dir+"/alive; trap '' TERM; sleep 600 & echo >&9; wait")
+	cmd := f.command("check", "--on", f.target())
+	must(t, cmd.Start())
+	alive, err := os.Open(f.dir + "/alive")
+	must(t, err)
+	defer alive.Close()
+	lines := bufio.NewScanner(alive)
+	lines.Scan()
+	must(t, cmd.Process.Signal(os.Interrupt))
+	if _ = cmd.Wait(); lines.Scan() || cmd.ProcessState.ExitCode() != 130 {
+		t.Errorf("it ended with %v", cmd.ProcessState)
+	}
+}
+
+func TestTheLiveViewOfASlice(t *testing.T) {
+	t.Parallel()
+	f := startFarm(t, "v6e-16", "slow-worker")
+	w := openWindow(t, f.command("--on", f.target(), "--streaming", "--rate", "0.2"))
+	w.resize(80, 24)
+	screen := strings.Join(w.awaitScreen("WARN", "quit"), "\n")
+	if !strings.Contains(screen, "v6e-16, 4 hosts") || !strings.Contains(screen, "\nw2 ") || strings.Contains(screen, "\nw1 ") {
+		t.Errorf("want a row for w2 alone:\n%s", screen)
+	}
+	w.press("\t\r")
+	w.await("w2 (worker 2)")
+	w.await("Duty history")
+	w.press("\x7f")
+
+	f.login(1, refusedLogin)
+	must(t, syscall.Kill(-f.group(1), syscall.SIGKILL))
+	w.await("silent: ssh: connect to host w port 22")
+	f.login(1, "")
+	w.await("v6e-16, 4 hosts")
+	w.press("q")
+	w.awaitExit()
+	for worker := range f.hosts {
+		if err := syscall.Kill(f.group(worker), 0); err == nil {
+			t.Errorf("the connection to w%d is still there", worker)
+		}
+	}
+}
+
+func TestTheViewOfASliceAsJSON(t *testing.T) {
+	t.Parallel()
+	f := startFarm(t, "v6e-16", "worker-died")
+	frame := decodeInto[struct {
+		Health    health.SliceReport
+		Answering int
+		Hosts     []struct {
+			Name, Job string
+			Duty      *float64 `json:"duty_cycle_ratio"`
+			Differs   bool
+		}
+	}](t, f.run("--on", f.target(), "-o", "json"))
+	if frame.Health.Status != health.Fail || frame.Answering != 4 {
+		t.Errorf("got %+v", frame)
+	}
+	for i, h := range frame.Hosts {
+		if died := i == 2; h.Differs != died || (h.Job == "none") != died || (h.Duty == nil) != died {
+			t.Errorf("got %+v", h)
+		}
+	}
+}
+
+func TestFreeOnASlice(t *testing.T) {
+	sandboxed(t, func() {
+		h, f := startLive(t), newFarm(t)
+		f.hosts = []*fakes.Host{h.Host, h.Host, h.Host}
+		f.login(0, "unset TPUPROBE_ROOT")
+		f.login(1, "") // under a root, where nothing may be ended
+		f.login(2, refusedLogin)
+		free := func(env string, args ...string) (r result) {
+			cmd := f.command(append([]string{"free", "--on"}, args...)...)
+			cmd.Env = append(cmd.Env, env)
+			return finish(t, f.here, cmd)
+		}
+		first := h.hold(0, "trap 'exit 7' TERM")
+		h.hold(1, "trap 'exit 7' TERM")
+		if r := free("A=", f.target()); r.code != 1 || !strings.Contains(r.stdout, "w2 is left alone: ssh:") || !strings.Contains(r.stdout, "takes --yes") {
+			t.Errorf("without --yes: %+v", r)
+		}
+		if r := free("A=", "ssh:w1", "--yes"); r.code != 1 || strings.Contains(r.stderr, "sent") {
+			t.Errorf("under a root: %+v", r)
+		}
+		if r := free("TPU_VISIBLE_CHIPS=0", "ssh:w0", "--yes"); r.code != 0 || strings.Count(r.stderr, "w0: sent SIGTERM") != 1 {
+			t.Errorf("for one chip: %+v", r)
+		}
+		first.ends(7)
+
+		must(t, os.MkdirAll("/dev/pts", 0o755), os.Symlink("pts/ptmx", "/dev/ptmx"))
+		mount(t, "devpts", "/dev/pts", "devpts", 0, "newinstance")
+		w := openWindow(t, f.command("free", "--on", "ssh:w0,w2"))
+		w.await("End 1 process on 1 host? [y/N]")
+		w.press("y\n")
+		w.await("w0: sent SIGTERM")
+		w.await("not free on 1 of 2 hosts")
+	})
+}
