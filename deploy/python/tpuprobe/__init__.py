@@ -12,6 +12,7 @@ from ._errors import Error
 from ._explanation import Event, Explanation
 from ._metrics import Chip, Cores, CoreState, Device, Gap, Holder, Metric, Metrics, Point
 from ._report import CheckFailed, Report, Result, Silence, SliceReport, Subjects
+from ._slice import Load, SliceHost, SliceMetrics
 from ._snapshot import Snapshot
 from ._stream import Stream, stream
 from ._topology import Library, Topology, TopologyDevice
@@ -28,12 +29,15 @@ __all__ = [
     "Gap",
     "Holder",
     "Library",
+    "Load",
     "Metric",
     "Metrics",
     "Point",
     "Report",
     "Result",
     "Silence",
+    "SliceHost",
+    "SliceMetrics",
     "SliceReport",
     "Snapshot",
     "Stream",

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, overload
 
 from ._decode import decode
 from ._explanation import Explanation
@@ -15,8 +15,8 @@ from ._options import (
     CheckOptions,
     ExplainOptions,
     HostOptions,
-    PolicyOptions,
     Profile,
+    SliceOptions,
     StrPath,
     TopologyOptions,
     ViewOptions,
@@ -26,6 +26,7 @@ from ._options import (
 )
 from ._process import run
 from ._report import Report, SliceReport
+from ._slice import SliceMetrics
 from ._snapshot import Snapshot
 from ._topology import Topology
 
@@ -55,36 +56,54 @@ def probe(command: list[str], options: Mapping[str, object], snapshot: Snapshot 
 
 
 def check(
-    profile: Profile | None = None, *, snapshot: Snapshot | StrPath | None = None, **options: Unpack[CheckOptions]
+    profile: Profile | None = None,
+    *,
+    snapshot: Snapshot | StrPath | None = None,
+    on: str | None = None,
+    **options: Unpack[CheckOptions],
 ) -> Report:
     """Judges this host, or a snapshot, by a profile: cron unless another is given.
 
+    With on, such as "gcloud:my-tpu", it judges all those hosts, and returns a SliceReport.
     A failing host is a report and not an error: see Report.raise_for_status.
     """
-    return decode(Report, probe(["check"], {"profile": profile, **options}, snapshot))
+    return decode(SliceReport if on else Report, probe(["check"], {"profile": profile, "on": on, **options}, snapshot))
 
 
 def check_slice(
-    sources: Iterable[Snapshot | StrPath] | StrPath, profile: Profile | None = None, **options: Unpack[PolicyOptions]
+    sources: Iterable[Snapshot | StrPath] | StrPath = (),
+    profile: Profile | None = None,
+    *,
+    on: str | None = None,
+    **options: Unpack[SliceOptions],
 ) -> SliceReport:
-    """Gives one verdict for snapshots, files or folders of them, and URLs of tpuprobe serve."""
+    """Gives one verdict for snapshots, files or folders of them, URLs of tpuprobe serve, and the hosts of on."""
     items = [sources] if isinstance(sources, (str, os.PathLike, Snapshot)) else list(sources)
-    args = ["slice", "--output=json", *flags({"profile": profile, **options}), "--"]
+    args = ["slice", "--output=json", *flags({"profile": profile, "on": on, **options}), "--"]
     args += [os.fspath(item) for item in items if not isinstance(item, Snapshot)]
     snapshots = [item.json for item in items if isinstance(item, Snapshot)]
-    if snapshots or not items:
+    if snapshots or not (items or on):
         args.append("-")
     return decode(SliceReport, run(args, stdin="\n".join(snapshots).encode()))
 
 
-def metrics(*names: str, snapshot: Snapshot | StrPath | None = None, **options: Unpack[ViewOptions]) -> Metrics:
+@overload
+def metrics(*names: str, on: str, **options: Unpack[ViewOptions]) -> SliceMetrics: ...
+@overload
+def metrics(*names: str, snapshot: Snapshot | StrPath | None = None, **options: Unpack[ViewOptions]) -> Metrics: ...
+def metrics(
+    *names: str, snapshot: Snapshot | StrPath | None = None, on: str | None = None, **options: Unpack[ViewOptions]
+) -> Metrics | SliceMetrics:
     """Reads the chips, their holders and their usage, or else the metrics named.
 
     It is safe at every step of a job: what only libtpu's SDK has is read once a
     minute, and in between keeps its earlier value and time. Give libtpu_mode to
-    decide that yourself. stream() costs less.
+    decide that yourself. stream() costs less. With on, it reads all those hosts, and
+    leaves their SDK alone.
     """
     request = {"metric": names, **options}
+    if on:
+        return decode(SliceMetrics, probe([], {"on": on, "no_sdk": "libtpu_mode" not in options, **request}, snapshot))
     if snapshot is not None or "libtpu_mode" in options:
         return decode(Metrics, probe([], request, snapshot))
     key = (root_of(options), *flags(request))
@@ -118,9 +137,14 @@ def snapshot(**options: Unpack[HostOptions]) -> Snapshot:
     return replace(decode(Snapshot, output), json=output.decode())
 
 
-def explain(*paths: StrPath, text: str | bytes | None = None, **options: Unpack[ExplainOptions]) -> Explanation:
-    """Tells why a job died, from log files, folders or text; with none, from this host's logs."""
-    args = ["explain", "--output=json", *flags(options), "--", *(os.fspath(path) for path in paths)]
+def explain(
+    *paths: StrPath, text: str | bytes | None = None, on: str | None = None, **options: Unpack[ExplainOptions]
+) -> Explanation:
+    """Tells why a job died, from log files, folders or text; with none, from this host's logs.
+
+    With on, each of those hosts reads the paths, or its own logs.
+    """
+    args = ["explain", "--output=json", *flags({"on": on, **options}), "--", *(os.fspath(path) for path in paths)]
     if text is None:
         return decode(Explanation, run(args))
     data = text.encode(errors="backslashreplace") if isinstance(text, str) else text

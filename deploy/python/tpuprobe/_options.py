@@ -26,7 +26,15 @@ class HostOptions(TypedDict, total=False):
     timeout: Duration
 
 
-class ViewOptions(HostOptions, total=False):
+class OnOptions(TypedDict, total=False):
+    """How to reach the hosts that on= names."""
+
+    on_flags: str
+    sudo: bool
+    parallel: int
+
+
+class ViewOptions(HostOptions, OnOptions, total=False):
     config: StrPath
 
 
@@ -44,12 +52,16 @@ class PolicyOptions(TypedDict, total=False):
     min_cores: int
 
 
-class CheckOptions(TopologyOptions, PolicyOptions, total=False):
+class SliceOptions(PolicyOptions, OnOptions, total=False):
+    pass
+
+
+class CheckOptions(TopologyOptions, SliceOptions, total=False):
     wait: Duration
     active_hbm: str
 
 
-class ExplainOptions(TypedDict, total=False):
+class ExplainOptions(OnOptions, total=False):
     root: StrPath
     config: StrPath
     since: Duration
@@ -79,7 +91,7 @@ def root_of(options: Mapping[str, object]) -> str:
 def environment(options: Mapping[str, object]) -> dict[str, str]:
     """Returns the child's variables, which have it judge the packages that this interpreter would import."""
     env = os.environ.copy()
-    if options.get("python") or env.get("TPUPROBE_PYTHON") or not sys.executable:
+    if options.get("on") or options.get("python") or env.get("TPUPROBE_PYTHON") or not sys.executable:
         return env
     if not os.path.lexists(root_of(options) + sys.executable):
         return env  # the host under the root is another, with an interpreter of its own

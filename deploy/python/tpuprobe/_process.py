@@ -60,6 +60,8 @@ def start(
 ) -> subprocess.Popen[bytes]:
     """Starts the binary. The caller must pass the result to stop."""
     binary = find_binary()
+    # A job inherits the shell's target, and a call with no on= still means this host.
+    env = {name: value for name, value in (os.environ if env is None else env).items() if name != "TPUPROBE_ON"}
     with _no_fork:
         try:
             child = subprocess.Popen(

@@ -8,16 +8,19 @@ import subprocess
 import threading
 import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Generic, TypeVar, cast, overload
 
 from . import _process
 from ._decode import decode
 from ._errors import Error
 from ._metrics import Metrics
 from ._options import ViewOptions, environment, flags
+from ._slice import SliceMetrics
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
+
+Reading = TypeVar("Reading", Metrics, SliceMetrics)
 
 
 class _Reader(threading.Thread):
@@ -57,20 +60,21 @@ class _Reader(threading.Thread):
             _process.end(self.child)
 
 
-class Stream(Iterator[Metrics]):
+class Stream(Iterator[Reading], Generic[Reading]):
     """Readings at an interval. Close it, or use it in a with statement.
 
     Iterating waits for a reading that has not been seen, and gives the newest:
     a slow loop skips some. After a fork, the stream stays the parent's.
     """
 
-    def __init__(self, child: subprocess.Popen[bytes]) -> None:
+    def __init__(self, child: subprocess.Popen[bytes], kind: type[Reading]) -> None:
+        self._kind: type[Reading] = kind
         self._reader = _Reader(child)
         self._reader.start()
         # This also runs when the stream is dropped, and as Python exits.
         self._close = weakref.finalize(self, self._reader.close)
 
-    def __next__(self) -> Metrics:
+    def __next__(self) -> Reading:
         reader = self._own_reader()
         with reader.changed:
             reader.changed.wait_for(lambda: reader.unread or reader.ended)
@@ -79,20 +83,20 @@ class Stream(Iterator[Metrics]):
             if reader.error and not reader.unread:
                 raise reader.error
             frame, reader.unread = reader.frame, False
-        return decode(Metrics, frame)
+        return decode(self._kind, frame)
 
-    def latest(self) -> Metrics:
+    def latest(self) -> Reading:
         """Returns the newest reading. It waits only for the first."""
         reader = self._own_reader()
         with reader.changed:
             reader.changed.wait_for(lambda: reader.frame or reader.ended)
             if reader.closed:
                 raise Error("the stream is closed")
-            reading = decode(Metrics, reader.frame) if reader.frame else None
+            reading = decode(self._kind, reader.frame) if reader.frame else None
             if reading is None or reader.error:
                 raise reader.error or Error("the stream has ended")
             # On a host with no TPU it ends at once, and its one reading stays true.
-            if reader.ended and (reading.chips or any(metric.gap is None for metric in reading.metrics)):
+            if reader.ended and not _is_empty(reading):
                 raise Error("the stream has ended")
         return reading
 
@@ -112,7 +116,22 @@ class Stream(Iterator[Metrics]):
         return self._reader
 
 
-def stream(*names: str, rate: float = 1.0, **options: Unpack[ViewOptions]) -> Stream:
-    """Starts one child that reads what metrics() does every rate seconds, with the host's verdict."""
-    args = ["--streaming", "--output=json", *flags({"rate": rate, "metric": names, **options})]
-    return Stream(_process.start(args, environment(options), stderr=subprocess.STDOUT))
+def _is_empty(reading: Metrics | SliceMetrics) -> bool:
+    return isinstance(reading, Metrics) and not reading.chips and all(metric.gap for metric in reading.metrics)
+
+
+@overload
+def stream(*names: str, rate: float = 1.0, on: str, **options: Unpack[ViewOptions]) -> Stream[SliceMetrics]: ...
+@overload
+def stream(*names: str, rate: float = 1.0, **options: Unpack[ViewOptions]) -> Stream[Metrics]: ...
+def stream(
+    *names: str, rate: float = 1.0, on: str | None = None, **options: Unpack[ViewOptions]
+) -> Stream[Metrics] | Stream[SliceMetrics]:
+    """Starts one child that reads what metrics() does every rate seconds, with the verdict.
+
+    With on, each reading has the load of all those hosts.
+    """
+    request = {"rate": rate, "metric": names, "on": on, **options}
+    args = ["--streaming", "--output=json", *flags(request)]
+    child = _process.start(args, environment(request), stderr=subprocess.STDOUT)
+    return Stream(child, SliceMetrics) if on else Stream(child, Metrics)
