@@ -190,7 +190,7 @@ func hardwareTables() []ruleTable {
 			{name: "halt", edit: logged(0, "Core halted unexpectedly"), want: Warn, code: "core-halted"},
 			{name: "caught", edit: logged(0, "Attempting to allocate 337.50M. That was not possible."), want: Pass},
 			{name: "teardown", edit: logged(0, "!!!! FATAL ERROR !!!! observed errors are: [USER]."), want: Pass},
-			{name: "before a restart", edit: restarted(time.Hour), want: Warn, code: "ici-link-down", names: "INFO.20260101-000000.7|SLICE_FAILURE_INIT_ERROR"},
+			{name: "before a restart", edit: restarted(time.Hour), want: Warn, code: "ici-link-down", names: "INFO.20260101-000000.7|Failed to discover"},
 			{name: "long before a restart", edit: restarted(time.Hour + time.Second), want: Pass},
 			{name: "old", edit: logged(time.Hour+time.Second, fatal), want: Pass},
 			{name: "wider window", edit: logged(2*time.Hour, fatal), config: Config{Tunings: []Tuning{{Name: "log_window", Value: 3 * 3600}}}, want: Warn, code: "no-topology"},

@@ -132,12 +132,17 @@ type LogLine struct {
 type RuntimeLog struct {
 	Path     string    `json:"path"`
 	Modified time.Time `json:"modified"`
-	Lines    []string  `json:"lines,omitempty"` // those with a known fatal message
+	Lines    []string  `json:"lines,omitempty"` // as in a LogTail
 	// Earlier are the logs before it that have such lines, newest first. A restart begins a new log.
 	Earlier []LogTail `json:"earlier,omitempty"`
 }
 
-// A LogTail is the lines with a known fatal message near the end of one of libtpu's logs.
+// Tails returns the newest log and the earlier ones.
+func (l RuntimeLog) Tails() []LogTail {
+	return append([]LogTail{{l.Path, l.Modified, l.Lines}}, l.Earlier...)
+}
+
+// A LogTail is the warnings and errors near the end of one of libtpu's logs, with the log's last line.
 type LogTail struct {
 	Path     string    `json:"path"`
 	Modified time.Time `json:"modified"`

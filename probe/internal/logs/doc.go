@@ -1,2 +1,2 @@
-// Package logs reads the kernel's log and libtpu's.
+// Package logs fills a snapshot with what matters in the kernel's log and in libtpu's.
 package logs

@@ -4,31 +4,23 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tpuprobe/tpuprobe/probe/internal/facts"
+	"github.com/tpuprobe/tpuprobe/probe/logs/input"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
 // maxSubjects is how many processes or devices are kept for each kind of event.
 const maxSubjects = 64
 
-// parseKernelRecord reads "LEVEL,SEQUENCE,MICROSECONDS,FLAGS;text", and reports
-// whether it is an event of a known kind.
-func parseKernelRecord(record string, boot time.Time) (snapshot.KernelEvent, bool) {
-	header, text, _ := strings.Cut(record, ";")
-	e := classifyKernelLine(text)
+// kernelEventOf reports whether a record is an event of a known kind.
+func kernelEventOf(r input.KernelRecord) (snapshot.KernelEvent, bool) {
+	e := classifyKernelLine(r.Text)
 	if e.Kind == "" {
 		return e, false
 	}
-	fields := strings.Split(header, ",")
-	if len(fields) < 3 {
-		return snapshot.KernelEvent{}, false
-	}
-	micros, err := strconv.ParseUint(fields[2], 10, 52)
-	e.Time = boot.Add(time.Duration(micros) * time.Microsecond)
-	e.First, e.Count, e.Process, e.Text = e.Time, 1, facts.Sanitize(e.Process), facts.Sanitize(text)
-	return e, err == nil
+	e.Time, e.First, e.Count, e.Process, e.Text = r.Time, r.Time, 1, facts.Sanitize(e.Process), facts.Sanitize(r.Text)
+	return e, true
 }
 
 // classifyKernelLine returns a line's kind and whom it names, or the zero event.

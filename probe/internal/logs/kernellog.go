@@ -1,16 +1,11 @@
 package logs
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"io"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/tpuprobe/tpuprobe/probe/internal/hostfs"
 	"github.com/tpuprobe/tpuprobe/probe/internal/source"
+	"github.com/tpuprobe/tpuprobe/probe/logs/input"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -23,6 +18,7 @@ type kernelLog struct {
 	// agentCrashes repeats some events for the key kernel_log, in which the
 	// first release takes every line for a crash of the control agent.
 	agentCrashes []snapshot.LogLine
+	starved      string // the thread that last invoked the OOM killer
 }
 
 // ReadKernelLog fills both of the snapshot's keys from one read.
@@ -36,60 +32,23 @@ func ReadKernelLog(ctx context.Context, in *source.Input) {
 	in.Snapshot.KernelLog = snapshot.Missing[[]snapshot.LogLine](fact.Gap(), fact.Origin())
 }
 
-func readKmsg(h hostfs.FS) (kernelLog, error) {
-	const file = "/dev/kmsg"
-	fd, err := h.Open(file, unix.O_NONBLOCK)
-	if err != nil {
-		return kernelLog{}, err
-	}
-	defer fd.Close()
-	boot, err := hostfs.BootTime(h)
-	if err != nil {
-		return kernelLog{}, err
-	}
-	log, err := parseKernelLog(&kmsgReader{fd: fd, buf: make([]byte, 16<<10)}, boot)
-	return log, hostfs.PathError(file, err)
-}
-
-func parseKernelLog(records io.Reader, boot time.Time) (log kernelLog, err error) {
-	var starved string // the thread that last invoked the OOM killer
-	err = hostfs.EachLine(records, func(record string) bool {
-		e, ok := parseKernelRecord(record, boot)
-		switch {
-		case !ok:
-			return true
-		case e.Kind == snapshot.KernelOOMInvoked:
-			starved = e.Process
-		case e.Kind == snapshot.KernelOOMStuck:
-			e.Process = starved
-		case e.EndsAgent():
-			log.agentCrashes = append(log.agentCrashes, snapshot.LogLine{Time: e.Time, Text: e.Text})
-			log.agentCrashes = log.agentCrashes[max(0, len(log.agentCrashes)-maxLogLines):]
-		}
-		log.events = addKernelEvent(log.events, e)
-		return true
-	})
+func readKmsg(h hostfs.FS) (log kernelLog, err error) {
+	err = input.KernelLog(h, log.add)
 	return log, err
 }
 
-// A kmsgReader turns /dev/kmsg, which wants room for a whole record in every
-// read and never ends, into an ordinary reader.
-type kmsgReader struct {
-	fd   hostfs.Descriptor
-	buf  []byte
-	left bytes.Reader
-}
-
-func (k *kmsgReader) Read(p []byte) (int, error) {
-	for k.left.Len() == 0 {
-		n, err := k.fd.Read(k.buf)
-		switch {
-		case errors.Is(err, unix.EAGAIN):
-			return 0, io.EOF
-		case err != nil && !errors.Is(err, unix.EPIPE): // EPIPE: the ring overtook us; go on from its oldest
-			return 0, err
-		}
-		k.left.Reset(k.buf[:n])
+func (log *kernelLog) add(r input.KernelRecord) {
+	e, ok := kernelEventOf(r)
+	switch {
+	case !ok:
+		return
+	case e.Kind == snapshot.KernelOOMInvoked:
+		log.starved = e.Process
+	case e.Kind == snapshot.KernelOOMStuck:
+		e.Process = log.starved
+	case e.EndsAgent():
+		log.agentCrashes = append(log.agentCrashes, snapshot.LogLine{Time: e.Time, Text: e.Text})
+		log.agentCrashes = log.agentCrashes[max(0, len(log.agentCrashes)-maxLogLines):]
 	}
-	return k.left.Read(p)
+	log.events = addKernelEvent(log.events, e)
 }

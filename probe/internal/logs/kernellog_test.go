@@ -1,14 +1,17 @@
 package logs
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
+	"github.com/tpuprobe/tpuprobe/probe/internal/hostfs"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -21,8 +24,16 @@ func parsed(t *testing.T, lines ...string) kernelLog {
 	for i, line := range lines {
 		fmt.Fprintf(&records, "3,%d,%d000000,-;%s\n", i, i+1, line)
 	}
-	log, err := parseKernelLog(strings.NewReader(records.String()), booted)
-	if err != nil {
+	return readRecords(t, records.String())
+}
+
+func readRecords(t *testing.T, records string) kernelLog {
+	t.Helper()
+	root := t.TempDir()
+	err := os.CopyFS(root, fstest.MapFS{"dev/kmsg": {Data: []byte(records)}, "proc/stat": {Data: fmt.Append(nil, "btime ", booted.Unix())}})
+	h, rootErr := hostfs.New(root)
+	log, readErr := readKmsg(h)
+	if err := errors.Join(err, rootErr, readErr); err != nil {
 		t.Fatal(err)
 	}
 	return log
@@ -97,8 +108,8 @@ func TestRecordedLoopOfTheHealthAgent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	log, err := parseKernelLog(strings.NewReader(string(records)), booted)
-	if e := log.events; err != nil || len(e) != 2 || e[0].Kind != snapshot.KernelOOMStuck || e[1].Kind != snapshot.KernelOOMInvoked || e[1].Process != "healthAgent" || log.agentCrashes != nil {
-		t.Errorf("got %+v, %v", log, err)
+	log := readRecords(t, string(records))
+	if e := log.events; len(e) != 2 || e[0].Kind != snapshot.KernelOOMStuck || e[1].Kind != snapshot.KernelOOMInvoked || e[1].Process != "healthAgent" || log.agentCrashes != nil {
+		t.Errorf("got %+v", log)
 	}
 }

@@ -2,6 +2,7 @@ package logs
 
 import (
 	"io"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -9,10 +10,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tpuprobe/tpuprobe/health/catalog"
 	"github.com/tpuprobe/tpuprobe/probe/internal/facts"
 	"github.com/tpuprobe/tpuprobe/probe/internal/hostfs"
 	"github.com/tpuprobe/tpuprobe/probe/internal/source"
+	"github.com/tpuprobe/tpuprobe/probe/logs/input"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -32,18 +33,18 @@ func ReadRuntimeLog(in *source.Input, h hostfs.FS) (snapshot.RuntimeLog, error) 
 	if err != nil {
 		return snapshot.RuntimeLog{}, err
 	}
-	file, _, err := newestLog(h, dir, 1)
-	if err != nil {
+	files, err := latestLogs(h, dir)
+	if err != nil && !hostfs.Misleads(err) {
 		return snapshot.RuntimeLog{}, err
-	} else if file == "" {
+	} else if len(files) == 0 {
 		return snapshot.RuntimeLog{}, facts.NotPresent(facts.Sanitize(dir) + " holds no libtpu log")
 	}
-	newest, err := readTail(h, file)
+	newest, err := readTail(h, files[0])
 	log := snapshot.RuntimeLog{Path: newest.Path, Modified: newest.Modified, Lines: newest.Lines}
 	if err != nil {
 		return log, err
 	}
-	for _, file := range earlierLogs(h, file) {
+	for _, file := range files[1:] {
 		// One that was rotated away, or that another user keeps private, is not this job's.
 		if earlier, err := readTail(h, file); err == nil && len(earlier.Lines) > 0 {
 			log.Earlier = append(log.Earlier, earlier)
@@ -65,99 +66,60 @@ func readTail(h hostfs.FS, file string) (log snapshot.LogTail, err error) {
 	if t := facts.Now(); log.Modified.After(t) {
 		log.Modified = t // JSON has no year above 9999
 	}
-	log.Lines, err = fatalLines(io.LimitReader(fd, logTail))
+	log.Lines, err = excerpt(io.LimitReader(fd, logTail))
 	return log, hostfs.PathError(file, err)
 }
 
-// fatalLines returns the known fatal messages that the job did not get past. Of many
-// it keeps the first, which hold the cause, and of each message the first few.
-func fatalLines(log io.Reader) (lines []string, err error) {
-	const repeats = 2
-	seen := map[snapshot.Message]int{}
-	err = hostfs.EachLine(log, func(line string) bool {
-		if isInfo(line) {
-			if len(lines) > 0 && catalog.ShowsProgress(line) {
-				lines, seen = nil, map[snapshot.Message]int{}
-			}
-			return true
-		}
-		m, ok := snapshot.Explain(line)
-		if !ok || !m.Fatal || seen[m] == repeats || len(lines) == maxLogLines {
-			return true
-		}
-		seen[m]++
-		line = facts.Sanitize(line)
-		// A rule looks for the message again, so it must outlast the cutting of a long line.
-		if kept, _ := snapshot.Explain(line); kept != m {
-			line = strings.TrimSpace(line + " " + m.Text + " " + m.Also)
-		}
-		lines = append(lines, line)
-		return true
-	})
-	return lines, err
-}
-
-// isInfo reports whether a line starts as those of the lowest level do: I0331 18:56.
-// Nearly all lines are such, so not searching them keeps a check quick.
-func isInfo(line string) bool {
-	return len(line) > 5 && line[0] == 'I' && line[5] == ' ' && strings.Trim(line[1:5], "0123456789") == ""
-}
-
-// earlierLogs returns the recent INFO logs beside the newest one, latest first. They are
-// ordered by the time in their names, tpu_driver.HOST.USER.log.INFO.YYYYMMDD-HHMMSS.PID,
-// because a folder can hold thousands.
-func earlierLogs(h hostfs.FS, newest string) []string {
-	dir := path.Dir(newest)
-	if target, err := h.Readlink(newest); err == nil {
-		newest = target
-	}
-	stamp := func(name string) string { _, after, _ := strings.Cut(name, ".log.INFO."); return after }
-	names, _ := h.List(dir) // it has just been listed
-	names = slices.DeleteFunc(names, func(name string) bool {
-		return !strings.HasPrefix(name, "tpu_driver.") || stamp(name) == "" || name == path.Base(newest)
-	})
-	slices.SortFunc(names, func(a, b string) int { return strings.Compare(stamp(b), stamp(a)) })
-	var files []string
-	for _, name := range names[:min(len(names), maxEarlier)] {
-		file := path.Join(dir, name)
-		if info, err := h.Stat(file); err == nil && facts.Now().Sub(info.ModTime()) <= earlierAge {
-			files = append(files, file)
-		}
-	}
-	return files
-}
-
-// newestLog looks in dir and, as GKE puts logs under the container's name, depth folders down.
-func newestLog(h hostfs.FS, dir string, depth int) (newest string, modified time.Time, err error) {
-	names, err := h.List(dir)
+// latestLogs returns the newest log, and the recent ones before it.
+func latestLogs(h hostfs.FS, dir string) ([]string, error) {
+	all, err := input.LibtpuLogs(h, dir)
 	if err != nil {
-		return "", modified, err
+		return nil, err
 	}
-	// The link stands for the newest INFO log, which has the lines of all levels.
-	const link = "tpu_driver.INFO"
-	target, err := h.StatShown(path.Join(dir, link))
-	linked := err == nil && target.Mode().IsRegular()
-	for _, name := range names {
-		isLog := strings.HasPrefix(name, "tpu_driver.")
-		if isLog && linked && name != link || !isLog && depth == 0 {
-			continue
-		}
-		file := path.Join(dir, name)
+	// An INFO log has the lines of all levels, which the others repeat.
+	whole := slices.DeleteFunc(slices.Clone(all), func(p string) bool { return !strings.Contains(path.Base(p), ".INFO") })
+	if files, err := latestOf(h, whole); len(files) > 0 || err != nil {
+		return files, err
+	}
+	return latestOf(h, all)
+}
+
+// stampOf returns the time in a name such as tpu_driver.HOST.USER.log.INFO.YYYYMMDD-HHMMSS.PID.
+// A link such as tpu_driver.INFO has none, and stands for the newest.
+func stampOf(file string) string {
+	_, rest, _ := strings.Cut(path.Base(file), ".log.")
+	if _, stamp, ok := strings.Cut(rest, "."); ok {
+		return stamp
+	}
+	return "~"
+}
+
+// latestOf looks only at the files that are newest by name, because a folder can hold thousands.
+func latestOf(h hostfs.FS, files []string) (latest []string, _ error) {
+	type log struct {
+		fs.FileInfo
+		file string
+	}
+	var found []log
+	slices.SortStableFunc(files, func(a, b string) int { return strings.Compare(stampOf(b), stampOf(a)) })
+	for _, file := range files {
 		info, err := h.StatShown(file)
-		if err != nil && isLog && !facts.Absent(err) && !hostfs.Misleads(err) {
-			return "", modified, err
-		} else if err != nil {
-			continue // rotated away, or planted, which must not hide the real logs
+		switch {
+		case err != nil && !facts.Absent(err) && !hostfs.Misleads(err):
+			return nil, err
+		case err != nil || !info.Mode().IsRegular(): // rotated away, or planted, which must not hide the real logs
+		case !slices.ContainsFunc(found, func(l log) bool { return input.SameFile(l.FileInfo, info) }):
+			found = append(found, log{info, file})
 		}
-		when := info.ModTime()
-		if !isLog && info.IsDir() {
-			file, when, _ = newestLog(h, file, depth-1) // another user's folder is not this job's
-		} else if !isLog || !info.Mode().IsRegular() {
-			continue
-		}
-		if file != "" && when.After(modified) {
-			newest, modified = file, when
+		if len(found) > maxEarlier {
+			break
 		}
 	}
-	return newest, modified, nil
+	slices.SortStableFunc(found, func(a, b log) int { return b.ModTime().Compare(a.ModTime()) })
+	for i, l := range found {
+		if i == 0 || facts.Now().Sub(l.ModTime()) <= earlierAge {
+			latest = append(latest, l.file)
+		}
+	}
+	return latest, nil
 }

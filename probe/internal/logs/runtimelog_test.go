@@ -9,24 +9,37 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tpuprobe/tpuprobe/health/catalog"
 	"github.com/tpuprobe/tpuprobe/probe/internal/hostfs"
 )
 
-func TestFatalLines(t *testing.T) {
-	const (
-		halt    = "E1001 15:22:33.275768 4353 a.cc:1] Core halted unexpectedly"
-		slice   = "E1001 15:22:34.000000 4353 a.cc:1] Detected failure SLICE_FAILURE_SW_INJECT_ERROR"
-		session = "E1001 15:22:30.000000 4353 a.cc:1] START_SESSION failed"
-		started = "I1001 15:22:31.000000 4353 a.cc:1] Successfully started ICI network session"
-	)
+func TestExcerpt(t *testing.T) {
+	line := func(level, text string) string { return level + "1001 15:22:33.275768 4353 a.cc:1] " + text }
+	halt, up, routine := line("E", "Core halted unexpectedly"), line("I", started[0]), line("I", "routine")
+	var repeats, flood []string
+	for i := range 100 {
+		repeats, flood = append(repeats, line("E", fmt.Sprint("try ", i))), append(flood, line("W", strings.Repeat("x", i+1)))
+	}
+	long := line("E", strings.Repeat("x", 9000)+" the cause")
 	for name, tt := range map[string]struct{ log, want []string }{
-		"a flood hides no cause": {append([]string{halt}, slices.Repeat([]string{slice}, 100)...), []string{halt, slice, slice}},
-		"a second try worked":    {[]string{session, started}, nil},
-		"it failed later":        {[]string{session, started, halt}, []string{halt}},
+		"information alone":   {[]string{routine, "  its second line", routine}, nil},
+		"it went on":          {[]string{halt, "  its second line", up[:40], routine}, []string{halt, "  its second line", routine}},
+		"a second try worked": {[]string{halt, up, routine}, nil},
+		"it failed later":     {[]string{repeats[0], up, routine, halt}, []string{halt}},
+		"repeats":             {append([]string{halt}, repeats...), []string{halt, repeats[0], repeats[99]}},
+		"a flood of warnings": {slices.Concat(flood[:50], []string{halt}, flood[50:]), slices.Concat(flood[:12], []string{halt}, flood[88:])},
+		"a long line":         {[]string{long}, []string{long[:2000] + " ... " + long[len(long)-2000:]}},
 	} {
-		if got, err := fatalLines(strings.NewReader(strings.Join(tt.log, "\n"))); err != nil || !slices.Equal(got, tt.want) {
+		if got, err := excerpt(strings.NewReader(strings.Join(tt.log, "\n"))); err != nil || !slices.Equal(got, tt.want) {
 			t.Errorf("%s: got %q, %v; want %q", name, got, err, tt.want)
 		}
+	}
+}
+
+// The judge must agree with the excerpt on what a log got past.
+func TestTheCatalogueKnowsTheSameStarts(t *testing.T) {
+	if e, _ := (catalog.Catalog{}).Find("links-up"); !slices.Equal(e.Phrases, started[:]) {
+		t.Errorf("it has %q", e.Phrases)
 	}
 }
 
@@ -55,34 +68,11 @@ func TestEarlierLogs(t *testing.T) {
 	if err := os.Chtimes(filepath.Join(root, name("INFO", runs-1-maxEarlier)), old, old); err != nil {
 		t.Fatal(err)
 	}
-	var want []string
+	want := []string{"/tpu_driver.INFO"}
 	for i := range maxEarlier - 1 {
 		want = append(want, "/"+name("INFO", runs-2-i))
 	}
-	if got := earlierLogs(h, "/tpu_driver.INFO"); !slices.Equal(got, want) {
-		t.Errorf("got %q; want %q", got, want)
-	}
-}
-
-func TestRecordedDriverLogs(t *testing.T) {
-	dir := os.Getenv("RECORDED_CASES")
-	if dir == "" {
-		t.Skip("set RECORDED_CASES to the folder of recorded cases")
-	}
-	h, err := hostfs.New(filepath.Join(dir, "logs"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for pattern, fatal := range map[string]bool{"healthy/driver-*": false, "failed/halt-*": true, "failed/slice-*": true, "failed/ici-*": true} {
-		files, _ := filepath.Glob(filepath.Join(dir, "logs", pattern))
-		if len(files) == 0 {
-			t.Errorf("no log matches %s", pattern)
-		}
-		for _, file := range files {
-			log, err := readTail(h, "/"+filepath.Join(filepath.Dir(pattern), filepath.Base(file)))
-			if err != nil || (len(log.Lines) > 0) != fatal {
-				t.Errorf("%s: got %q, %v", file, log.Lines, err)
-			}
-		}
+	if got, err := latestLogs(h, "/"); err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }

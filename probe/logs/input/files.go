@@ -43,6 +43,9 @@ func idOf(info fs.FileInfo) fileID {
 	return fileID{stat.Dev, stat.Ino}
 }
 
+// SameFile is [os.SameFile] for what hostfs describes.
+func SameFile(a, b fs.FileInfo) bool { return idOf(a) == idOf(b) }
+
 func describe(h hostfs.FS, name, place string) file {
 	f := file{name: name, path: place}
 	f.info, f.err = h.StatShown(place)

@@ -2,10 +2,10 @@ package hardware
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/tpuprobe/tpuprobe/health/catalog"
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
+	"github.com/tpuprobe/tpuprobe/health/internal/libtpulog"
 	"github.com/tpuprobe/tpuprobe/health/internal/phrase"
 	"github.com/tpuprobe/tpuprobe/health/triage"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
@@ -13,8 +13,8 @@ import (
 
 var runtimeLog = &engine.HostRule{
 	ID: "runtime-log",
-	Checks: "Trips when one of libtpu's latest logs was written within log_window (1 hour, our choice) and has a known fatal message near its end, so a restart's new log hides nothing. " +
-		"Healthy runs log errors too, so other lines are ignored, and so are errors that jobs catch, such as running out of HBM.",
+	Checks: "Trips when one of libtpu's logs from within log_window (1 hour) ends with a failure, as explain judges it. A restart's new log hides nothing. " +
+		"Only your own messages count, and known ones that may concern the next job; running out of HBM does not.",
 	Why:        "The log often holds the only explanation of why the last job died, and the next is likely to die the same way.",
 	Fix:        "The result quotes the line, says what it means, and gives the code, owner and fix for that message. For the whole story, run tpuprobe explain.",
 	Levels:     engine.Levels{Preflight: engine.Warn, Cron: engine.Warn},
@@ -26,15 +26,15 @@ var runtimeLog = &engine.HostRule{
 		if !ok {
 			return h.Without("libtpu's log", h.RuntimeLog.Gap())
 		}
-		newest := snapshot.LogTail{Path: log.Path, Modified: log.Modified, Lines: log.Lines}
 		var fs engine.Findings
-		for _, m := range loggedFailures(h, append([]snapshot.LogTail{newest}, log.Earlier...)) {
+		for _, f := range LoggedFailures(h) {
 			// A message that names no owner is of a hang, which is the job's until a chip is blamed.
-			kind := engine.Kind{Code: m.Code, Owner: cmp.Or(m.Owner, triage.Job), Action: cmp.Or(m.Action, triage.Retry)}
-			where := m.log.Path + ", written " + phrase.Span(h.Since(m.log.Modified)) + " ago"
+			e := f.Entry
+			kind := engine.Kind{Code: e.Code, Owner: cmp.Or(e.Owner, triage.Job), Action: cmp.Or(e.Action, triage.Retry)}
+			where := f.Tail.Path + ", written " + phrase.Span(h.Since(f.Tail.Modified)) + " ago"
 			// The pid in an old line may be another process's by now, so it is no subject.
-			fs.Add(kind.Warn("libtpu logged a failure: "+m.Summary(m.line), m.Fix, m.line, where).
-				WithCommand(m.Command).AboutWorkers(m.Subjects(m.line).Workers...))
+			fs.Add(kind.Warn("libtpu logged a failure: "+e.Summary(f.Raw), e.FixFor(f.Raw), f.Raw, where).
+				WithCommand(e.Command).AboutWorkers(e.Subjects(f.Raw).Workers...))
 		}
 		if age := h.Since(log.Modified); age > h.Duration(logWindow) {
 			return fs.Or(engine.Passed("libtpu's newest log is " + phrase.Span(age) + " old, too old to matter"))
@@ -43,35 +43,7 @@ var runtimeLog = &engine.HostRule{
 	},
 }
 
-type loggedFailure struct {
-	catalog.Entry
-	line string
-	log  snapshot.LogTail
-}
-
-// loggedFailures returns each fatal message of the recent logs once, those that tell most first.
-func loggedFailures(h *engine.Host, logs []snapshot.LogTail) []loggedFailure {
-	var found []loggedFailure
-	for _, log := range logs {
-		if h.Since(log.Modified) > h.Duration(logWindow) {
-			continue
-		}
-		for _, line := range log.Lines {
-			e, ok := catalog.ForRules(line)
-			if ok && e.Fatal() && !slices.ContainsFunc(found, func(f loggedFailure) bool { return f.Code == e.Code }) {
-				found = append(found, loggedFailure{e, line, log})
-			}
-		}
-	}
-	vagueness := func(f loggedFailure) int {
-		switch {
-		case f.Role == catalog.Follows:
-			return 2
-		case f.General:
-			return 1
-		}
-		return 0
-	}
-	slices.SortStableFunc(found, func(a, b loggedFailure) int { return vagueness(a) - vagueness(b) })
-	return found
+// LoggedFailures returns what the rule runtime-log warns of.
+func LoggedFailures(h *engine.Host) []libtpulog.Failure {
+	return libtpulog.Failures(&h.Snapshot, h.Time.Add(-h.Duration(logWindow)), catalog.Catalog{})
 }

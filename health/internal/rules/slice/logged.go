@@ -3,12 +3,11 @@ package slice
 import (
 	"cmp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/tpuprobe/tpuprobe/health/catalog"
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
+	"github.com/tpuprobe/tpuprobe/health/internal/libtpulog"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -21,18 +20,12 @@ type logged struct {
 }
 
 func loggedIn(s *snapshot.Snapshot, o engine.Finding, jobStart time.Time) logged {
-	log, _ := s.RuntimeLog.Get()
-	if !engine.Trips(o.Status) {
+	if o.Rule != "runtime-log" || !engine.Trips(o.Status) {
 		return logged{}
 	}
-	for _, tail := range append([]snapshot.LogTail{{Modified: log.Modified, Lines: log.Lines}}, log.Earlier...) {
-		for _, line := range tail.Lines {
-			if !slices.Contains(o.Evidence, line) {
-				continue
-			}
-			if e, ok := catalog.ForRules(line); ok && e.Code == o.Code {
-				return logged{at: stampOf(line, tail.Modified), modified: tail.Modified, follows: e.Role == catalog.Follows, stale: tail.Modified.Before(jobStart)}
-			}
+	for _, f := range libtpulog.Failures(s, time.Time{}, catalog.Catalog{}) {
+		if slices.Contains(o.Evidence, f.Raw) {
+			return logged{at: f.Time, modified: f.Tail.Modified, follows: f.Follows(), stale: f.Tail.Modified.Before(jobStart)}
 		}
 	}
 	return logged{}
@@ -51,22 +44,4 @@ func trueFirst(a, b bool) int {
 		return -1
 	}
 	return 1
-}
-
-// stampOf reads glog's "E0102 15:04:05.000000", which has no year, or the
-// "E0000 00:00:UNIXTIME.MICROS" of early lines. Any other line has its file's time.
-func stampOf(line string, modified time.Time) time.Time {
-	date, rest, _ := strings.Cut(strings.TrimLeft(line, "IWEF"), " ")
-	clock, _, _ := strings.Cut(rest, " ")
-	if unix, err := strconv.ParseFloat(strings.TrimPrefix(clock, "00:00:"), 64); date == "0000" && err == nil {
-		return time.UnixMicro(int64(unix * 1e6)).UTC()
-	}
-	// A day is added as the line's zone may be ahead of UTC.
-	latest := modified.UTC().AddDate(0, 0, 1)
-	for _, year := range []int{latest.Year(), latest.Year() - 1} {
-		if t, err := time.Parse("20060102 15:04:05", strconv.Itoa(year)+date+" "+clock); err == nil && t.Before(latest) {
-			return t
-		}
-	}
-	return modified.UTC()
 }

@@ -1,0 +1,65 @@
+package health
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tpuprobe/tpuprobe/health/catalog"
+	"github.com/tpuprobe/tpuprobe/probe"
+	"github.com/tpuprobe/tpuprobe/probe/snapshot"
+)
+
+func withLines(lines ...string) *snap {
+	return build("v6e x4", func(s *snap) {
+		s.RuntimeLog = known(snapshot.RuntimeLog{Path: "/tmp/tpu_logs/tpu_driver.INFO", Modified: taken, Lines: lines})
+	})
+}
+
+// Releases stored only such lines, of any level but information, and warned of each.
+func TestAStoredFatalLineKeepsItsVerdict(t *testing.T) {
+	var builtIn catalog.Catalog
+	for e := range builtIn.All() {
+		if !builtIn.ConcernsHost(e) {
+			continue
+		}
+		text := e.Phrases[0] + " " + strings.Join(e.Also, " ")
+		want, _ := builtIn.Match(text)
+		for _, prefix := range []string{"", "W0808 00:12:51.413208 7 x.cc:249] ", "E0808 00:12:51.413208 7 x.cc:249] ", "F0808 00:12:51.413208 7 x.cc:249] "} {
+			if r := resultOf(t, Check(withLines(prefix+text), Config{}), "runtime-log"); r.Status != Warn || r.Code != want.Code {
+				t.Errorf("%s%s: got %v, %q; want %s", prefix, text, r.Status, r.Code, want.Code)
+			}
+		}
+	}
+}
+
+func TestRecordedDriverLogs(t *testing.T) {
+	cases := os.Getenv("RECORDED_CASES")
+	if cases == "" {
+		t.Skip("set RECORDED_CASES to the folder of recorded cases")
+	}
+	for pattern, want := range map[string]Status{"healthy/driver-*": Pass, "failed/halt-*": Warn, "failed/slice-*": Warn, "failed/ici-*": Warn} {
+		files, _ := filepath.Glob(filepath.Join(cases, "logs", pattern))
+		if len(files) == 0 {
+			t.Errorf("no log matches %s", pattern)
+		}
+		for _, file := range files {
+			dir := t.TempDir()
+			text, err := os.ReadFile(file)
+			if err != nil || os.WriteFile(dir+"/tpu_driver.INFO", text, 0o600) != nil {
+				t.Fatal("cannot copy ", file)
+			}
+			read, err := probe.Run(t.Context(), snapshot.Request{Sources: []snapshot.Source{snapshot.SourceRuntimeLog}},
+				probe.Options{Root: dir, Env: []string{"TPU_LOG_DIR=/"}})
+			if err != nil {
+				t.Fatal(err)
+			}
+			log, _ := read.RuntimeLog.Get()
+			if r := resultOf(t, Check(withLines(log.Lines...), Config{}), "runtime-log"); r.Status != want || len(log.Lines) == 0 && want == Warn {
+				t.Errorf("%s: got %+v from %q", file, r, log.Lines)
+			}
+			t.Logf("%s: %d bytes", file, len(strings.Join(log.Lines, "")))
+		}
+	}
+}
