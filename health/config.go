@@ -3,6 +3,7 @@ package health
 import (
 	"cmp"
 
+	"github.com/tpuprobe/tpuprobe/health/catalog"
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
 	"github.com/tpuprobe/tpuprobe/health/internal/rules/slice"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
@@ -20,6 +21,7 @@ type Config struct {
 	Custom      []CustomRule
 	Tunings     []Tuning // any threshold of [Rules], by name
 	Silences    []Silence
+	Messages    catalog.Catalog // the built-in log messages, with the site's own
 }
 
 // costly are the sources that load libtpu or take longer on a busy host.
@@ -56,7 +58,7 @@ func (c Config) Needs() snapshot.Request {
 func (c Config) settings() engine.Settings {
 	return engine.Settings{
 		Profile: cmp.Or(c.Profile, Cron), Skip: c.Skip, Require: c.Require, ExpectChips: c.ExpectChips, MinCores: c.MinCores,
-		Levels: c.Levels, Tunings: c.Tunings, Silences: c.Silences,
+		Levels: c.Levels, Tunings: c.Tunings, Silences: c.Silences, Messages: c.Messages,
 	}
 }
 

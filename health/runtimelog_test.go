@@ -63,3 +63,21 @@ func TestRecordedDriverLogs(t *testing.T) {
 		}
 	}
 }
+
+func TestASitesMessagesReachTheRules(t *testing.T) {
+	site, err := catalog.New([]catalog.Entry{
+		{Code: "our-fault", Role: catalog.Cause, Phrases: []string{"the widget broke"}, Owner: "host", Action: "reboot", Meaning: "a widget is broken"},
+		{Code: "no-topology", Role: catalog.Harmless, Phrases: []string{"Failed to get global TPU topology"}, Meaning: "it is usual here"},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for message, want := range map[string]string{"the widget broke": "our-fault", "Failed to get global TPU topology": ""} {
+		hosts, c := sliceOfFour(map[int]edit{2: logs(0, message)}), Config{Messages: site}
+		for _, report := range []Report{Check(hosts[2].Snapshot, c), CheckSlice(hosts, c).Report} {
+			if r := resultOf(t, report, "runtime-log"); r.Code != want {
+				t.Errorf("%s: got %+v", message, r)
+			}
+		}
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tpuprobe/tpuprobe/health/catalog"
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
 )
 
@@ -15,10 +14,8 @@ func (c Config) Codes() []string {
 	for _, k := range kinds {
 		codes = append(codes, k.Code)
 	}
-	for _, topic := range catalog.Topics() {
-		for _, e := range topic.Entries {
-			codes = append(codes, e.Code)
-		}
+	for e := range c.Messages.All() {
+		codes = append(codes, e.Code)
 	}
 	slices.Sort(codes)
 	return slices.Compact(codes)

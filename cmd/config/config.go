@@ -48,7 +48,8 @@ func Load(path string) (File, error) {
 func Read(name string, r io.Reader) (f File, err error) {
 	data, err := text.ReadAll(r, MaxSize)
 	if err == nil {
-		f.Health, err = parse(data, &f.Messages)
+		f.Health, err = parse(data)
+		f.Messages = f.Health.Messages
 	}
 	if err != nil {
 		return File{}, fmt.Errorf("%s: %w", name, err)
@@ -56,7 +57,7 @@ func Read(name string, r io.Reader) (f File, err error) {
 	return f, nil
 }
 
-func parse(data []byte, messages *catalog.Catalog) (health.Config, error) {
+func parse(data []byte) (health.Config, error) {
 	var cfg health.Config
 	var doc, second yaml.Node
 	dec := yaml.NewDecoder(bytes.NewReader(data))
@@ -84,7 +85,7 @@ func parse(data []byte, messages *catalog.Catalog) (health.Config, error) {
 		{"rules", func(n *yaml.Node) error {
 			return readList(n, func(item *yaml.Node) error { return readRule(item, &cfg) })
 		}},
-		{"messages", func(n *yaml.Node) (err error) { *messages, err = readMessages(n); return err }},
+		{"messages", func(n *yaml.Node) (err error) { cfg.Messages, err = readMessages(n); return err }},
 	})
 	if err == nil && skip != nil {
 		err = readList(skip, func(item *yaml.Node) error {

@@ -77,7 +77,7 @@ func TestParse(t *testing.T) {
 		"blank lines": "\n---\n" + strings.ReplaceAll(full, "\n", "  \n\n# note\n") + "---\n",
 	} {
 		got, err := Read("f", strings.NewReader(text))
-		if diff := cmp.Diff(want, got.Health); diff != "" || err != nil {
+		if diff := cmp.Diff(want, got.Health, cmp.AllowUnexported(got.Health.Messages)); diff != "" || err != nil {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
 	}
@@ -86,7 +86,7 @@ func TestParse(t *testing.T) {
 func TestEmptyConfigsAreTheDefaults(t *testing.T) {
 	for _, text := range []string{"", "# nothing\n", "---\n", "{}", "skip:\nlevels:\nrules:\nthresholds:\n"} {
 		got, err := Read("f", strings.NewReader(text))
-		if diff := cmp.Diff(health.Config{}, got.Health); diff != "" || err != nil {
+		if diff := cmp.Diff(health.Config{}, got.Health, cmp.AllowUnexported(got.Health.Messages)); diff != "" || err != nil {
 			t.Errorf("%q: %v\n%s", text, err, diff)
 		}
 	}

@@ -1,6 +1,10 @@
 package engine
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/tpuprobe/tpuprobe/health/catalog"
+)
 
 // Settings are what a site has chosen.
 type Settings struct {
@@ -12,6 +16,7 @@ type Settings struct {
 	Levels      []Level
 	Tunings     []Tuning
 	Silences    []Silence
+	Messages    catalog.Catalog
 }
 
 // A Level overrides the worst status of one rule in one profile. Raising a rule

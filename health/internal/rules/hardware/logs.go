@@ -3,7 +3,6 @@ package hardware
 import (
 	"cmp"
 
-	"github.com/tpuprobe/tpuprobe/health/catalog"
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
 	"github.com/tpuprobe/tpuprobe/health/internal/libtpulog"
 	"github.com/tpuprobe/tpuprobe/health/internal/phrase"
@@ -45,5 +44,5 @@ var runtimeLog = &engine.HostRule{
 
 // LoggedFailures returns what the rule runtime-log warns of.
 func LoggedFailures(h *engine.Host) []libtpulog.Failure {
-	return libtpulog.Failures(&h.Snapshot, h.Time.Add(-h.Duration(logWindow)), catalog.Catalog{})
+	return libtpulog.Failures(&h.Snapshot, h.Time.Add(-h.Duration(logWindow)), h.Messages)
 }
