@@ -54,3 +54,33 @@ func TestLinksAndSpeeds(t *testing.T) {
 		}
 	}
 }
+
+func TestSliceComparesTheChipsOfAllHosts(t *testing.T) {
+	type run = snapshot.Compute
+	allAt := func(hbm float64) edit {
+		return timed(func(c *run) {
+			for i := range c.Devices {
+				c.Devices[i].Speeds.HBM = hbm
+			}
+		})
+	}
+	well := allAt(usualSpeeds.HBM)
+	for name, tt := range map[string]struct {
+		third  edit
+		status Status
+		text   string
+	}{
+		"alike":       {well, Pass, "no chip of 4 hosts is slow; cables between hosts are not tested"},
+		"at half":     {allAt(600), Pass, "Google's marks for v6e"},
+		"a slow host": {allAt(599), Warn, "worker 2, chip 0000:00:07.0: HBM at 599 GB/s, where the others reach 1200"},
+		"a bad link":  {timed(func(c *run) { c.Exchanges[0].Wrong = "number 7" }), Fail, "worker 2: the link between chips"},
+		"not asked":   {nil, Pass, "worker 2 was not tested"},
+		"refused":     {func(s *snap) { lose(&s.Compute, denied) }, Unknown, "the chips of worker 2 could not be tested"},
+	} {
+		r := resultOf(t, CheckSlice(sliceOfFour(map[int]edit{0: well, 1: well, 2: tt.third, 3: well}), Config{}).Report, "chip-tests")
+		if r.Status != tt.status || !strings.Contains(r.Summary+strings.Join(r.Evidence, "\n"), tt.text) ||
+			r.Status != Pass && !slices.Equal(r.About().Workers, []int{2}) {
+			t.Errorf("%s: got %+v", name, r)
+		}
+	}
+}

@@ -15,6 +15,7 @@ func (a *app) snapshot(ctx context.Context, args []string) error {
 	hlo := fs.Bool("hlo", false, "also ask for the sequencers' HLO details, which is expensive for the job")
 	redacted := fs.Bool("redact", false, "replace user names, host names and addresses, for a bug report")
 	pieces := fs.Bool("pieces", false, "write short, checksummed lines that survive srun --label and ssh, for slice and --from")
+	active := addActiveFlags(fs, "also test the chips, if they are free, so that slice can compare them")
 	host := addHostFlags(fs)
 	if err := a.parseAlone(fs, args); err != nil {
 		return err
@@ -23,9 +24,16 @@ func (a *app) snapshot(ctx context.Context, args []string) error {
 	if *hlo {
 		req.Metrics = append(req.Metrics, "sequencer_state_detailed")
 	}
-	ctx, cancel := host.deadline(ctx, defaultTimeout)
+	timeout := defaultTimeout
+	if active.on {
+		timeout = activeTimeout
+	}
+	ctx, cancel := host.deadline(ctx, timeout)
 	defer cancel()
 	s, err := a.readWithPast(ctx, host, req)
+	if err == nil && active.on {
+		err = a.exercise(ctx, host, active, s)
+	}
 	if err == nil {
 		s = s.Fit()
 	}

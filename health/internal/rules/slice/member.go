@@ -32,6 +32,7 @@ type member struct {
 
 	job       job
 	cores     *cores
+	test      *chipTest
 	lastError string
 	unserved  []*engine.HostRule
 }
@@ -53,6 +54,7 @@ func digest(source string, s *snapshot.Snapshot, hosts *hostList) *member {
 	}
 	m.slice, m.slices = sliceOf(s)
 	m.configured, m.job, m.cores = configuredType(s), jobOf(s, m.slices > 1), coresOf(s)
+	m.test = chipTestOf(s)
 	_, envRead := s.Env.Get()
 	m.hostList, m.listed, m.size = traitOf(hosts.described, envRead), hosts.length, sizeOf(s, hosts.length)
 	m.sized = tellsSize(s, m.size)
