@@ -49,7 +49,7 @@ func (w *Writer) readFacts(body string) {
 
 func (w *Writer) setZone(zone string) {
 	offset, _, ok := cutZone(zone)
-	if !ok || w.log.Live {
+	if !ok || w.log.Live || offset == w.clock.offset {
 		return
 	}
 	for _, s := range w.streams {

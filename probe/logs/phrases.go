@@ -35,10 +35,15 @@ const (
 // A phrase is fixed text to look for.
 type phrase struct {
 	text   string
-	known  int   // its index in the vocabulary, or -1
-	offset int   // of the window or byte that it is filed under
-	next   int32 // the index of another that is filed in the same bucket, or 0
+	known  int // its index in the vocabulary, or -1
+	offset int // of its first window, or of its anchor
 	sign   sign
+}
+
+// A filing is one window of a phrase.
+type filing struct {
+	phrase, offset int32
+	next           int32 // the index of another in the same bucket, or 0
 }
 
 // A hit is a phrase's place in a text.
@@ -63,7 +68,7 @@ type finder struct {
 	// rules out most chance matches. first is the index in windows of a phrase by its bucket.
 	filed, confirmed hashSet
 	first            [buckets]int32
-	windows          []phrase
+	windows          []filing
 	// misses counts, by bucket, the windows that were filed and were in no phrase.
 	misses           [buckets]uint32
 	missed, refileAt int
@@ -73,7 +78,7 @@ type finder struct {
 }
 
 func newFinder(phrases []phrase) *finder {
-	f := &finder{refileAt: 2000}
+	f := &finder{refileAt: 2000, phrases: make([]phrase, 0, len(phrases)), windows: make([]filing, 0, 2*stride*len(phrases))}
 	for _, p := range phrases {
 		f.add(p)
 	}
@@ -103,17 +108,18 @@ func (f *finder) file() {
 	clear(f.filed[:])
 	clear(f.confirmed[:])
 	clear(f.first[:])
-	f.windows = append(f.windows[:0], phrase{})
+	f.windows = append(f.windows[:0], filing{})
 	for i := range f.phrases {
 		f.choose(&f.phrases[i])
-		for p, end := f.phrases[i], f.phrases[i].offset+stride; p.offset < end; p.offset++ {
-			word := wordAt(p.text, p.offset)
+		text, first := f.phrases[i].text, f.phrases[i].offset
+		for offset := first; offset < first+stride; offset++ {
+			word, p := wordAt(text, offset), filing{phrase: int32(i), offset: int32(offset)}
 			switch {
-			case p.offset < 0:
+			case offset < 0:
 				for before := range uint64(256) {
 					f.put(word|before, p)
 				}
-			case p.offset+window > len(p.text):
+			case offset+window > len(text):
 				for after := range uint64(256) {
 					f.put(word|after<<(8*(window-1)), p)
 				}
@@ -131,6 +137,9 @@ func (f *finder) choose(p *phrase) {
 		}
 		return n
 	}
+	if f.missed == 0 {
+		return
+	}
 	few := f.missed / 4096 // are bound to happen, and not worth a search
 	for start, least := 0, missesAt(p.offset); start+span <= len(p.text) && least > few; start++ {
 		if misses := missesAt(start); misses < least {
@@ -139,12 +148,12 @@ func (f *finder) choose(p *phrase) {
 	}
 }
 
-func (f *finder) put(word uint64, p phrase) {
+func (f *finder) put(word uint64, p filing) {
 	h := hash(word)
 	f.filed.add(h)
 	f.confirmed.add(secondHash(word))
 	p.next = f.first[h%buckets]
-	if last := &f.windows[p.next]; last.offset == p.offset && last.text == p.text && last.known == p.known && last.sign == p.sign {
+	if last := f.windows[p.next]; p.next != 0 && last.offset == p.offset && last.phrase == p.phrase {
 		return
 	}
 	f.first[h%buckets], f.windows = int32(len(f.windows)), append(f.windows, p)
@@ -188,7 +197,7 @@ func (f *finder) find(hits []hit, text []byte) []hit {
 		}
 		bucket, before := hash(word)%buckets, len(hits)
 		for i := f.first[bucket]; i != 0; i = f.windows[i].next {
-			hits = f.windows[i].appendHit(hits, text, at)
+			hits = f.phrases[f.windows[i].phrase].appendHit(hits, text, at-int(f.windows[i].offset))
 		}
 		if len(hits) == before {
 			f.misses[bucket]++
@@ -219,7 +228,8 @@ func (f *finder) findShort(hits []hit, text []byte, anchor byte) []hit {
 		}
 		if at += i; always || at+1 < len(text) && follows[text[at+1]] {
 			for i := range f.short[anchor] {
-				hits = f.short[anchor][i].appendHit(hits, text, at)
+				p := &f.short[anchor][i]
+				hits = p.appendHit(hits, text, at-p.offset)
 			}
 		}
 	}
@@ -248,9 +258,8 @@ func (f *finder) skip(text []byte, at int) (int, uint64) {
 	return at, wordAt(text, at)
 }
 
-// appendHit adds a hit if the phrase is in text, with what it is filed under at a place.
-func (p *phrase) appendHit(hits []hit, text []byte, at int) []hit {
-	start := at - p.offset
+// appendHit adds a hit if the phrase starts at a place in text.
+func (p *phrase) appendHit(hits []hit, text []byte, start int) []hit {
 	last := start + len(p.text) - 1
 	if start < 0 || last >= len(text) || text[last] != p.text[len(p.text)-1] || string(text[start:last+1]) != p.text {
 		return hits

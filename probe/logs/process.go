@@ -97,9 +97,7 @@ func (w *Writer) add(l *line) {
 	if at.ownLine() || at.dumpLine() || at.tracebackLine() {
 		return
 	}
-	if !heldBack && at.stepLine() || at.messageLine() {
-		w.watch = max(w.watch, 1)
-	} else {
+	if isStep := !heldBack && at.stepLine(); !isStep && !at.messageLine() {
 		at.otherLine()
 	}
 	if strings.TrimSpace(l.body) != "" {
@@ -111,7 +109,7 @@ func (s *stream) sawTime(t time.Time) {
 	if t.IsZero() {
 		return
 	}
-	if s.End.Time = later(s.End.Time, t); s.First.IsZero() {
+	if s.End.Time = t; s.First.IsZero() {
 		s.First = t
 	}
 	for _, r := range s.waiting {

@@ -18,7 +18,7 @@ const (
 	overlap = 1 << 10
 
 	firstLines  = 16 // are parsed at the start of a log
-	linesBefore = 12 // before a phrase, and at the end of the buffer
+	linesBefore = 8  // before a phrase, and at the end of the buffer
 	linesAfter  = 24 // after a record's last line
 
 	// Once a run has longRun steps, only the lastSteps in each buffer are parsed.
@@ -72,11 +72,14 @@ func (w *Writer) nextLines(text []byte, at int, hits []hit) (from, until int) {
 	for _, h := range hits {
 		if h.sign == harmlessSign {
 			continue
-		} else if !isStep(h) {
+		}
+		isAlone := isStep(h) && w.steps < longRun || h.sign == factSign && steps == 0
+		if isAlone { // it needs no lines before it
+			return startOfLine(text, at, h.at, 0), h.at + 1
+		}
+		if !isStep(h) {
 			other = h.at
 			break
-		} else if w.steps < longRun {
-			return startOfLine(text, at, h.at, 0), h.at + 1
 		}
 		step[steps%lastSteps] = h.at
 		steps++

@@ -8,7 +8,7 @@ import (
 var (
 	// stepTexts are in the lines of most training loops, in either case.
 	stepTexts = [...]string{"tep ", "tep:", "tep=", "tep'", `tep"`, "poch ", "poch:", "poch=", "/s, loss=", "/it, loss=", ": loss "}
-	nanTexts  = [...]string{"oss nan", "oss: nan", "oss=nan", "oss = nan", "oss': nan", `oss": NaN`, "oss: NaN", "oss=NaN", "oss NaN"}
+	nanTexts  = [...]string{"loss nan", "oss: nan", "loss=nan", "oss = nan", "oss': nan", `oss": NaN`, "oss: NaN", "loss=NaN"}
 )
 
 // A report is what a training loop's line tells.
