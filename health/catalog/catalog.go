@@ -100,8 +100,8 @@ func (c Catalog) All() iter.Seq[*Entry] {
 
 // Entries returns every entry, the site's first. The caller must not change their lists.
 func (c Catalog) Entries() []Entry {
-	all := slices.Clone(c.site)
-	for e := range c.builtIn() {
+	var all []Entry
+	for e := range c.All() {
 		all = append(all, *e)
 	}
 	return all
@@ -109,12 +109,7 @@ func (c Catalog) Entries() []Entry {
 
 // Find returns the entry that has a code.
 func (c Catalog) Find(code string) (Entry, bool) {
-	for _, e := range c.site {
-		if e.Code == code {
-			return e, true
-		}
-	}
-	for e := range c.builtIn() {
+	for e := range c.All() {
 		if e.Code == code {
 			return *e, true
 		}
@@ -204,19 +199,17 @@ func (c *choice) weigh(e *Entry, line string) {
 func (e *Entry) rank() int {
 	switch {
 	case e.Role == Harmless:
-		return 6
+		return 5
 	case e.Role == Progress:
 		return 0
 	case e.Role == Wraps:
 		return 1
-	case e.StatusOnly:
-		return 2
 	case e.General:
-		return 3
+		return 2
 	case e.Role == Follows:
-		return 4
+		return 3
 	}
-	return 5
+	return 4
 }
 
 // match reports whether the line matches, and by how many bytes.

@@ -222,16 +222,4 @@ var coordination = []Entry{
 		Fix:     "check whether it was preempted or ran out of memory, and run the job again",
 		Source:  "pytorch/xla#3024; libtpu 0.0.55",
 	},
-	{
-		Code: "call-timed-out", Role: Follows, Owner: triage.Peer, Action: triage.CheckPeer, General: true, StatusOnly: true,
-		Phrases: []string{
-			"RuntimeError: DEADLINE_EXCEEDED: ",
-			"RuntimeError: UNAVAILABLE: ",
-			"DeadlineExceededError: ",
-			"UnavailableError: ",
-		},
-		Meaning: "the job waited in vain for another process, most often on another host",
-		Fix:     "find the host that stalled or failed first",
-		Source:  "google/ml-workload-debugging-wiki; jax 0.10.2",
-	},
 }

@@ -53,21 +53,15 @@ type Entry struct {
 	// General marks a message that names only a kind of failure, such as a failed
 	// import. Any other cause on its line, or just before it, tells more.
 	General bool
-	// StatusOnly marks a general entry that knows only an error's status, so that any
-	// other on its line tells more.
-	StatusOnly bool
 	// LastResort marks an entry whose phrases are too common to look for. It is tried
 	// only on an error that no other entry explains; see [Catalog.Kind].
 	LastResort bool
 	// RaisedIn limits a last resort to exceptions whose innermost frame has one of these paths.
 	RaisedIn []string
-	// Survivable marks a message that jobs also log when they go on or end well, so
-	// that a rule, which sees only the line, must not warn of it.
+	// Survivable marks a message that jobs also log when they go on or end well.
 	Survivable bool
 	// Stops marks a request to end, and not a failure of the job's.
 	Stops bool
-	// Traced marks a harmless message that is logged with the traceback of a caught exception.
-	Traced bool
 
 	Owner   triage.Owner  // empty where the message does not tell
 	Action  triage.Action // likewise

@@ -113,7 +113,7 @@ var harmless = []Entry{
 		Source:  "tensorflow, in public logs",
 	},
 	{
-		Code: "plugin-not-loaded", Role: Harmless, Traced: true,
+		Code: "plugin-not-loaded", Role: Harmless,
 		Phrases: []string{"Failed to load plugin ", "Jax plugin configuration error"},
 		Meaning: "an optional plugin did not load; the traceback that follows belongs to this line",
 		Source:  "vllm-project/tpu-inference nohup.out; jax 0.10.2",
@@ -291,7 +291,7 @@ var harmless = []Entry{
 		Source:  "huggingface/accelerate#471; libtpu 0.0.55",
 	},
 	{
-		Code: "kernel-fallback", Role: Harmless, Traced: true,
+		Code: "kernel-fallback", Role: Harmless,
 		Phrases: []string{"Failed to run implementation"},
 		Meaning: "Tokamax cannot use one kernel here, and tries the next; the traceback that follows belongs to this line",
 		Source:  "lorenzopazienza/alphafold-tpu-benchmark notebooks",

@@ -4,8 +4,60 @@ import "github.com/tpuprobe/tpuprobe/health/triage"
 
 // kinds has what can be told of an error whose message no other entry knows: by its
 // status, its class, its errno, or the code that raised it. INTERNAL, UNKNOWN and
-// FAILED_PRECONDITION tell nothing by themselves, and nor does a job's own exception.
+// FAILED_PRECONDITION tell nothing by themselves.
 var kinds = []Entry{
+	{
+		Code: "resource-exhausted", Role: Cause, Owner: triage.Job, Action: triage.FixJob, General: true, LastResort: true,
+		Phrases: []string{
+			"RuntimeError: RESOURCE_EXHAUSTED: ",
+			"Bad StatusOr access: RESOURCE_EXHAUSTED",
+			"ResourceExhaustedError: ",
+			"(0) Resource exhausted: ",
+			"(0) RESOURCE_EXHAUSTED: ",
+		},
+		Unless:  []string{"initializ", "Quota", "quota"},
+		Meaning: "the program needs more of something than there is, most often device memory",
+		Fix:     "read the rest of the message; a smaller batch is the usual cure",
+		Source:  "Abseil's status codes; pytorch/xla#9524",
+	},
+	{
+		Code: "xla-invalid-argument", Role: Cause, Owner: triage.Job, Action: triage.FixJob, General: true, LastResort: true,
+		Phrases: []string{
+			"RuntimeError: INVALID_ARGUMENT: ",
+			"Bad StatusOr access: INVALID_ARGUMENT",
+			"InvalidArgumentError: ",
+			"(0) Invalid argument: ",
+			"(0) INVALID_ARGUMENT: ",
+		},
+		Unless:  []string{"initializ"},
+		Meaning: "XLA or TensorFlow refused the program or its arguments; most often the program is at fault",
+		Fix:     "read the rest of the message, and the operation that the traceback names",
+		Source:  "Abseil's status codes; jax-ml/jax#20812",
+	},
+	{
+		Code: "xla-unimplemented", Role: Cause, Owner: triage.Job, Action: triage.FixJob, General: true, LastResort: true,
+		Phrases: []string{
+			"RuntimeError: UNIMPLEMENTED: ",
+			"Bad StatusOr access: UNIMPLEMENTED",
+			"UnimplementedError: ",
+		},
+		Unless:  []string{"initializ"},
+		Meaning: "the program uses something that this runtime lacks",
+		Fix:     "do without it, or upgrade the framework and libtpu",
+		Source:  "Abseil's status codes; pytorch/xla#6700",
+	},
+	{
+		Code: "call-timed-out", Role: Follows, Owner: triage.Peer, Action: triage.CheckPeer, General: true, LastResort: true,
+		Phrases: []string{
+			"RuntimeError: DEADLINE_EXCEEDED: ",
+			"RuntimeError: UNAVAILABLE: ",
+			"DeadlineExceededError: ",
+			"UnavailableError: ",
+		},
+		Meaning: "the job waited in vain for another process, most often on another host",
+		Fix:     "find the host that stalled or failed first",
+		Source:  "google/ml-workload-debugging-wiki; jax 0.10.2",
+	},
 	{
 		Code: "status-invalid-argument", Role: Cause, Owner: triage.Job, Action: triage.FixJob, General: true, LastResort: true,
 		Phrases: []string{"INVALID_ARGUMENT: ", "Invalid argument: ", "OUT_OF_RANGE: ", "OutOfRangeError: ", "UNIMPLEMENTED: ", "Unimplemented: "},

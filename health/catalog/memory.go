@@ -156,18 +156,4 @@ var deviceMemory = []Entry{
 		Fix:     "offload less, or use hosts with more memory",
 		Source:  "libtpu 0.0.55",
 	},
-	{
-		Code: "resource-exhausted", Role: Cause, Owner: triage.Job, Action: triage.FixJob, General: true, StatusOnly: true,
-		Phrases: []string{
-			"RuntimeError: RESOURCE_EXHAUSTED: ",
-			"Bad StatusOr access: RESOURCE_EXHAUSTED",
-			"ResourceExhaustedError: ",
-			"(0) Resource exhausted: ",
-			"(0) RESOURCE_EXHAUSTED: ",
-		},
-		Unless:  []string{"initializ", "Quota", "quota"},
-		Meaning: "the program needs more of something than there is, most often device memory",
-		Fix:     "read the rest of the message; a smaller batch is the usual cure",
-		Source:  "Abseil's status codes; pytorch/xla#9524",
-	},
 }

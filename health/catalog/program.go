@@ -387,32 +387,6 @@ var program = []Entry{
 		Source:  "google/ml-workload-debugging-wiki; libtpu 0.0.55",
 	},
 	{
-		Code: "xla-invalid-argument", Role: Cause, Owner: triage.Job, Action: triage.FixJob, General: true, StatusOnly: true,
-		Phrases: []string{
-			"RuntimeError: INVALID_ARGUMENT: ",
-			"Bad StatusOr access: INVALID_ARGUMENT",
-			"InvalidArgumentError: ",
-			"(0) Invalid argument: ",
-			"(0) INVALID_ARGUMENT: ",
-		},
-		Unless:  []string{"initializ"},
-		Meaning: "XLA or TensorFlow refused the program or its arguments; most often the program is at fault",
-		Fix:     "read the rest of the message, and the operation that the traceback names",
-		Source:  "Abseil's status codes; jax-ml/jax#20812",
-	},
-	{
-		Code: "xla-unimplemented", Role: Cause, Owner: triage.Job, Action: triage.FixJob, General: true, StatusOnly: true,
-		Phrases: []string{
-			"RuntimeError: UNIMPLEMENTED: ",
-			"Bad StatusOr access: UNIMPLEMENTED",
-			"UnimplementedError: ",
-		},
-		Unless:  []string{"initializ"},
-		Meaning: "the program uses something that this runtime lacks",
-		Fix:     "do without it, or upgrade the framework and libtpu",
-		Source:  "Abseil's status codes; pytorch/xla#6700",
-	},
-	{
 		Code: "xla-internal-check", Role: Cause, Owner: triage.Job, Action: triage.FixJob, General: true,
 		Phrases: []string{
 			"RET_CHECK failure (third_party/tensorflow/compiler/xla/service",

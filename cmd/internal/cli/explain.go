@@ -63,6 +63,7 @@ func (a *app) explain(ctx context.Context, args []string) error {
 // judgeLogs explains the logs at some paths, or with none those of the host at root.
 func (a *app) judgeLogs(ctx context.Context, messages catalog.Catalog, since time.Time, paths []string, root string) explain.Report {
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), explainMemory))
+	debug.SetGCPercent(400) // the heap is small, and the limit holds it
 	showProgress, clearProgress := a.readProgress()
 	defer clearProgress()
 	reader := logs.NewReader(logs.Options{Vocabulary: explain.Vocabulary(messages), Since: since})

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tpuprobe/tpuprobe/cmd/internal/explain"
 	"github.com/tpuprobe/tpuprobe/health"
+	"github.com/tpuprobe/tpuprobe/health/explain"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -38,7 +38,7 @@ func (r BugReport) Markdown() []byte {
 		section(&b, "Logs", []byte("no log was read\n"))
 		return b.Bytes()
 	}
-	section(&b, "Logs", Explanation(r.Logs, Style{}))
+	section(&b, "Logs", Judgement(r.Logs, Style{}))
 	if r.Logs.Cause != nil {
 		var lines bytes.Buffer
 		for _, f := range append([]explain.Finding{*r.Logs.Cause}, r.Logs.Followed[:min(len(r.Logs.Followed), explainMost)]...) {

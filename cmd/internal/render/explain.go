@@ -3,11 +3,10 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/tpuprobe/tpuprobe/cmd/internal/explain"
+	"github.com/tpuprobe/tpuprobe/health/explain"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -18,31 +17,25 @@ const (
 	explainMost = 8
 )
 
-// Explanation returns the judgement on a job's logs for people. Only a command to paste
-// may be wider than the terminal or than 120 columns.
-func Explanation(r explain.Report, st Style) []byte {
+// Judgement returns how a job ended and why, for people. Only a command to paste may be wider
+// than the terminal or than 120 columns.
+func Judgement(r explain.Report, st Style) []byte {
 	p := page{width: explainWidth}
 	if st.Width >= 40 {
 		p.width = min(st.Width, explainWidth)
 	}
 	if c := r.Cause; c != nil {
 		p.day = c.Time
-		p.wrap(span{"CAUSE", inkBad}, p.headline(*c, true), inkStrong)
-		p.quote(*c, 4)
-		for _, note := range c.Notes {
-			p.wrap(span{}, note, inkPlain)
-		}
-		if c.Fix != "" {
-			p.wrap(span{}, "fix: "+c.Fix, inkPlain)
-		}
-		if c.Command != "" {
-			p.lines = append(p.lines, textLine{blanks(explainIndent), {text: "run: "}, {snapshot.PlainText(c.Command), inkAccent}})
-		}
+		p.outcome(r)
+		p.cause(*c)
 	}
-	p.list(span{"THEN", inkWarn}, r.Followed, "")
-	p.list(span{"OLDER", inkFaint}, r.Earlier, "")
+	p.findings(span{"THEN", inkWarn}, r.Followed, "")
+	p.attempts(r)
 	if r.Cause == nil {
-		p.list(span{"NOTE", inkFaint}, r.Survived, "the job went on after this: ")
+		p.findings(span{"NOTE", inkFaint}, r.Survived, "the job went on after this: ")
+	}
+	for _, note := range r.Notes {
+		p.wrap(span{"NOTE", inkWarn}, note, inkPlain)
 	}
 	for i, u := range r.Unread {
 		if i == explainMost {
@@ -52,7 +45,7 @@ func Explanation(r explain.Report, st Style) []byte {
 		p.wrap(span{"GAP", inkUnknown}, u.File+": "+u.Reason, inkPlain)
 	}
 	if r.Cause == nil {
-		p.wrap(span{"OK", inkGood}, "no failure in "+countOf(r.Lines, "line", "lines")+" of "+countOf(r.Files, "log", "logs"), inkPlain)
+		p.noCause(r)
 	}
 	return joinLines(p.lines, st)
 }
@@ -64,69 +57,159 @@ type page struct {
 	day   time.Time // that of the cause, which later times do not repeat
 }
 
-func (p *page) list(label span, findings []explain.Finding, lead string) {
+// outcome says how a job with a cause ended, where that adds to the cause.
+func (p *page) outcome(r explain.Report) {
+	text := whenItEnded(r.Attempt)
+	switch {
+	case r.Outcome == explain.Hung:
+		p.wrap(span{"HUNG", inkBad}, cmp.Or(text, "before any step was logged"), inkStrong)
+	case r.Outcome == explain.Stopped:
+		p.wrap(span{"ENDED", inkWarn}, strings.TrimSpace("on request "+text), inkStrong)
+	case text != "":
+		p.wrap(span{"FAILED", inkBad}, text, inkStrong)
+	}
+}
+
+// whenItEnded returns "after step 7, silent for 10m", as far as that is known.
+func whenItEnded(a explain.Attempt) string {
+	var parts []string
+	if a.LastStep != nil {
+		parts = append(parts, fmt.Sprintf("after step %d", a.LastStep.Step))
+	}
+	if a.Silent > 0 {
+		parts = append(parts, "silent for "+roughly(time.Duration(a.Silent)*time.Second))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// roughly writes a time as "75s", "10m", "5h" or "3d".
+func roughly(d time.Duration) string {
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%.0fs", d.Seconds())
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%.0fm", d.Minutes())
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%.0fh", d.Hours())
+	}
+	return fmt.Sprintf("%.0fd", d.Hours()/24)
+}
+
+func (p *page) cause(c explain.Finding) {
+	p.wrap(span{"CAUSE", inkBad}, p.title(c, true), inkStrong)
+	for _, line := range c.Evidence { // in columns, so it is cut and not wrapped
+		p.lines = append(p.lines, textLine{blanks(explainIndent), {text: snapshot.PlainText(line)}}.clip(p.width))
+	}
+	if len(c.Evidence) == 0 {
+		p.cite(c, 4)
+		if c.Where != nil && !strings.HasSuffix(c.Summary, c.Where.String()) {
+			p.wrap(span{}, "at "+c.Where.String(), inkPlain)
+		}
+	}
+	for _, note := range c.Notes {
+		p.wrap(span{}, note, inkPlain)
+	}
+	if c.Fix != "" {
+		p.wrap(span{}, "fix: "+strings.TrimSuffix(c.Fix, ": "+c.Command), inkPlain)
+	}
+	if c.Command != "" {
+		p.lines = append(p.lines, textLine{blanks(explainIndent), {text: "run: "}, {snapshot.PlainText(c.Command), inkAccent}})
+	}
+}
+
+// attempts lists the last few of the other attempts.
+func (p *page) attempts(r explain.Report) {
+	if more := len(r.Attempts) - 1 - explainMost; more > 0 {
+		p.wrap(span{"OLDER", inkFaint}, countOf(more, "attempt", "attempts")+" before these", inkPlain)
+	}
+	for i, a := range r.Attempts {
+		if i == r.Shown || i < len(r.Attempts)-1-explainMost {
+			continue
+		}
+		label := span{"OLDER", inkFaint}
+		if i > r.Shown {
+			label.text = "LATER"
+		}
+		outcome := string(a.Outcome)
+		if a.Outcome == explain.NoEnd {
+			outcome = "logged no end"
+		}
+		text := strings.TrimSpace(fmt.Sprintf("attempt %d %s %s", i+1, outcome, whenItEnded(a)))
+		if a.Cause == nil {
+			p.wrap(label, text, inkPlain)
+			continue
+		}
+		p.wrap(label, text+": "+p.title(*a.Cause, false), inkPlain)
+		p.cite(*a.Cause, 1)
+	}
+}
+
+// noCause says what is known of a job whose logs show no failure.
+func (p *page) noCause(r explain.Report) {
+	when := strings.TrimRight(" "+whenItEnded(r.Attempt), " ")
+	read := countOf(r.Lines, "line", "lines") + " of " + countOf(r.Files, "log", "logs")
+	switch {
+	case r.Outcome == explain.Finished && len(r.Unread) == 0:
+		p.wrap(span{"OK", inkGood}, "The job finished"+when+". No failure is logged in "+read+".", inkPlain)
+	case r.Outcome == explain.Finished:
+		p.wrap(span{"ENDED", inkUnknown}, "The job finished"+when+", as far as its logs could be read.", inkPlain)
+	case r.Outcome == explain.Stopped:
+		p.wrap(span{"ENDED", inkFaint}, "The job was told to end"+when+". No failure is logged in "+read+".", inkPlain)
+	default:
+		if r.Age >= time.Minute {
+			when = strings.TrimPrefix(when+", "+roughly(r.Age)+" ago", ",")
+		}
+		ends := " It ends"
+		if r.Files > 1 {
+			ends = " They end"
+		}
+		p.wrap(span{"OPEN", inkUnknown}, "No failure is logged in "+read+"."+ends+cmp.Or(when, " with no word on the job")+".", inkPlain)
+	}
+	if s := r.Suspect; s != nil {
+		p.wrap(span{}, "suspect: "+p.title(*s, false), inkPlain)
+		p.cite(*s, 2)
+	}
+}
+
+func (p *page) findings(label span, findings []explain.Finding, lead string) {
 	for i, f := range findings {
 		if i == explainMost {
 			p.wrap(span{}, fmt.Sprintf("and %d more", len(findings)-i), inkPlain)
 			return
 		}
 		f.Summary = lead + f.Summary
-		p.wrap(label, p.headline(f, false), inkPlain)
+		p.wrap(label, p.title(f, false), inkPlain)
 		if f.Code == explain.Unrecognized || label.text != "THEN" {
-			p.quote(f, 1)
+			p.cite(f, 1)
 		}
 	}
 }
 
-// headline says when, where and what.
-func (p *page) headline(f explain.Finding, isCause bool) string {
+// title says when, where and what.
+func (p *page) title(f explain.Finding, isCause bool) string {
 	var parts []string
 	switch {
-	case f.Time.IsZero():
+	case f.Time.IsZero(), len(f.Evidence) > 0:
 	case !isCause && f.Time.Format(time.DateOnly) == p.day.Format(time.DateOnly):
 		parts = append(parts, f.Time.Format(time.TimeOnly))
 	default:
 		parts = append(parts, f.Time.Format("Jan 2 15:04:05"))
 	}
-	switch ids := f.Subjects.Workers; {
-	case len(ids) == 1:
-		parts = append(parts, "worker "+strconv.Itoa(ids[0]))
-	case len(ids) > 1:
-		parts = append(parts, "workers "+idRanges(ids))
-	case len(f.Hosts) == 1:
-		parts = append(parts, f.Hosts[0])
-	case len(f.Hosts) > 1:
-		parts = append(parts, countOf(len(f.Hosts), "host", "hosts"))
+	if who := f.Who(); who != "" && len(f.Evidence) == 0 {
+		parts = append(parts, who)
 	}
 	summary := f.Summary
-	if f.Code == explain.Unrecognized || isCause && f.Owner != "" {
+	if isCause && (f.Owner != "" || f.Code == explain.Unrecognized) {
 		summary += " (" + cmp.Or(string(f.Owner), f.Code) + ")"
 	}
 	return strings.Join(append(parts, summary), "  ")
 }
 
-// idRanges writes sorted ids as "0-1, 3-15".
-func idRanges(ids []int) string {
-	const most = 12
-	var parts []string
-	for start, i := 0, 0; i < len(ids); i++ {
-		if i+1 < len(ids) && ids[i+1] == ids[i]+1 {
-			continue
-		}
-		if len(parts) == most {
-			return fmt.Sprintf("%s and %d more", strings.Join(parts, ", "), len(ids)-start)
-		}
-		part := strconv.Itoa(ids[start])
-		if i > start {
-			part += "-" + strconv.Itoa(ids[i])
-		}
-		parts, start = append(parts, part), i+1
+// cite shows a finding's place and line, in at most so many lines beside those of the place.
+func (p *page) cite(f explain.Finding, most int) {
+	if f.File == "" {
+		return
 	}
-	return strings.Join(parts, ", ")
-}
-
-// quote shows a finding's place and line, in at most so many lines beside those of the place.
-func (p *page) quote(f explain.Finding, most int) {
 	place := fmt.Sprintf("%s:%d", f.File, f.Line)
 	end := len(p.lines) + textWidth(place)/(p.width-explainIndent) + most
 	if p.wrap(span{}, place+"  "+f.Text, inkFaint); len(p.lines) > end {
