@@ -3,8 +3,10 @@ package health
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tpuprobe/tpuprobe/health/catalog"
 	"github.com/tpuprobe/tpuprobe/probe"
@@ -78,6 +80,17 @@ func TestASitesMessagesReachTheRules(t *testing.T) {
 			if r := resultOf(t, report, "runtime-log"); r.Code != want {
 				t.Errorf("%s: got %+v", message, r)
 			}
+		}
+	}
+}
+
+func TestSliceBlamesByTheLogsOfAllHosts(t *testing.T) {
+	const ici = "Failed to discover ICI network topology"
+	for lead, want := range map[time.Duration][]int{5 * time.Millisecond: {0, 1, 2, 3}, 10 * time.Second: {2}} {
+		late := logs(time.Minute, ici)
+		r, _ := CheckSlice(sliceOfFour(map[int]edit{0: late, 1: late, 2: logs(time.Minute+lead, ici), 3: late}), Config{}).Lead()
+		if singledOut := slices.Contains(r.Evidence, "worker 2 logged it first"); !slices.Equal(r.About().Workers, want) || singledOut != (len(want) == 1) {
+			t.Errorf("with a lead of %v: got %+v", lead, r)
 		}
 	}
 }

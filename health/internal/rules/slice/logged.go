@@ -6,9 +6,10 @@ import (
 	"time"
 
 	"github.com/tpuprobe/tpuprobe/health/catalog"
+	"github.com/tpuprobe/tpuprobe/health/explain"
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
-	"github.com/tpuprobe/tpuprobe/health/internal/libtpulog"
-	"github.com/tpuprobe/tpuprobe/probe/snapshot"
+	"github.com/tpuprobe/tpuprobe/health/internal/rules/hardware"
+	"github.com/tpuprobe/tpuprobe/probe/logs"
 )
 
 // logged places a finding that rests on a line of libtpu's log. It is zero for any other.
@@ -17,18 +18,50 @@ type logged struct {
 	modified time.Time // of its file
 	follows  bool      // the message comes from a cause elsewhere
 	stale    bool      // it is from before the job that runs on the host
+	log      *logs.Log
 }
 
-func loggedIn(s *snapshot.Snapshot, o engine.Finding, jobStart time.Time) logged {
+func loggedIn(h *engine.Host, m *member, o engine.Finding) logged {
 	if o.Rule != "runtime-log" || !engine.Trips(o.Status) {
 		return logged{}
 	}
-	for _, f := range libtpulog.Failures(s, time.Time{}, catalog.Catalog{}) {
-		if slices.Contains(o.Evidence, f.Raw) {
-			return logged{at: f.Time, modified: f.Tail.Modified, follows: f.Follows(), stale: f.Tail.Modified.Before(jobStart)}
+	for _, f := range hardware.LoggedFailures(h) {
+		if f.Code != o.Code {
+			continue
 		}
+		id := m.worker
+		if m.slice >= 0 { // each slice counts its workers from 0
+			id = logs.NoWorker
+		}
+		f.Log.SetWorker(id, m.origin())
+		return logged{at: f.Time, modified: f.Tail.Modified, follows: f.Follows(), stale: f.Tail.Modified.Before(m.job.started), log: &f.Log}
 	}
 	return logged{}
+}
+
+// blame has the judge of all logs say which of the hosts' findings is the cause, and on which hosts.
+func (t tally) blame(messages catalog.Catalog) {
+	var all []logs.Log
+	for _, b := range t {
+		slices.SortFunc(b.hosts, func(x, y hostSummary) int { return compareMembers(x.member, y.member) })
+		for _, h := range b.hosts {
+			if h.log != nil && !b.logged.stale && b.Counts() {
+				all = append(all, *h.log)
+			}
+		}
+	}
+	if len(all) == 0 {
+		return
+	}
+	cause := explain.Judge(all, explain.Options{Catalog: messages}).Cause
+	for _, b := range t {
+		if cause != nil && b.Code == cause.Code && !b.logged.stale && !b.logged.follows {
+			b.blamed = where(membersOf(b.hosts), func(m *member) bool {
+				_, found := slices.BinarySearch(cause.Hosts, m.origin())
+				return found
+			})
+		}
+	}
 }
 
 // compareLogged puts the running job before earlier ones, causes before what follows from them, and then the earliest first.

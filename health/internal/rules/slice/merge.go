@@ -8,6 +8,7 @@ import (
 	"github.com/tpuprobe/tpuprobe/health/internal/phrase"
 	"github.com/tpuprobe/tpuprobe/health/internal/seq"
 	"github.com/tpuprobe/tpuprobe/health/triage"
+	"github.com/tpuprobe/tpuprobe/probe/logs"
 )
 
 // A tally is what one rule found on all hosts.
@@ -19,13 +20,15 @@ type bucket struct {
 	first    *member // the earliest to log it, or else the lowest worker
 	logged   logged
 	hosts    []hostSummary
-	named    []int // the workers that the hosts' findings blame
-	ownFixes bool  // the hosts' fixes differ, as when each names a pid
+	named    []int     // the workers that the hosts' findings blame
+	blamed   []*member // those that the logs of all hosts point to
+	ownFixes bool      // the hosts' fixes differ, as when each names a pid
 }
 
 type hostSummary struct {
 	*member
 	summary string
+	log     *logs.Log // if its finding rests on one
 }
 
 func (t *tally) add(m *member, o engine.Finding, when logged) {
@@ -40,7 +43,7 @@ func (t *tally) add(m *member, o engine.Finding, when logged) {
 	if o.Summary == b.Summary {
 		o.Summary = b.Summary // one copy for all hosts
 	}
-	b.hosts, b.named = append(b.hosts, hostSummary{m, o.Summary}), append(b.named, o.About().Workers...)
+	b.hosts, b.named = append(b.hosts, hostSummary{m, o.Summary, when.log}), append(b.named, o.About().Workers...)
 	b.ownFixes = b.ownFixes || o.Fix != b.Fix || o.Command != b.Command
 	if cmp.Or(compareLogged(when, b.logged), compareMembers(m, b.first)) < 0 {
 		b.Finding, b.first, b.logged = o, m, when
@@ -58,6 +61,7 @@ func (t tally) sorted() tally {
 			trueFirst(a.troubled() && a.Counts(), b.troubled() && b.Counts()),
 			trueFirst(a.troubled() && a.Silenced == nil, b.troubled() && b.Silenced == nil),
 			slices.Index(gravity, a.Status)-slices.Index(gravity, b.Status),
+			trueFirst(len(a.blamed) > 0, len(b.blamed) > 0),
 			compareLogged(a.logged, b.logged),
 			trueFirst(a.Owner != triage.Peer, b.Owner != triage.Peer),
 			trueFirst(a.Notable, b.Notable),
@@ -96,8 +100,8 @@ func (t tally) merge(profile engine.Profile) engine.Finding {
 		return o
 	}
 
-	if !lead.logged.at.IsZero() && (len(concerned) > 1 || len(buckets) > 1 && buckets[1].troubled()) {
-		o.Evidence = append(o.Evidence, lead.first.name()+" logged it first")
+	if n := len(lead.blamed); n > 0 && n < len(concerned) {
+		o.Evidence, concerned = append(o.Evidence, who(lead.blamed)+" logged it first"), lead.blamed
 	}
 	for _, line := range lead.Evidence {
 		o.Evidence = append(o.Evidence, lead.first.name()+": "+line)
@@ -110,7 +114,7 @@ func (t tally) merge(profile engine.Profile) engine.Finding {
 	}
 	o.Fix, o.Command = lead.advice(profile)
 	o = about(concerned, o)
-	if len(concerned) == 1 { // on another host, an address or a pid means something else
+	if len(lead.hosts) == 1 { // on another host, an address or a pid means something else
 		o.Subjects.Chips, o.Subjects.PIDs = lead.About().Chips, lead.About().PIDs
 	}
 	if lead.logged.follows && len(lead.named) > 0 {

@@ -50,7 +50,7 @@ func (s *Slice) Add(src Source) {
 	}
 	h, m := engine.NewHost(src.Snapshot, s.hostPlan), digest(src.Source, src.Snapshot, s.hostListOf(src.Snapshot))
 	outcomes := s.hostPlan.At(h.Hostname, h.Time).Judge(h)
-	logs := seq.Map(outcomes, func(o engine.Finding) logged { return loggedIn(src.Snapshot, o, m.job.started) })
+	logs := seq.Map(outcomes, func(o engine.Finding) logged { return loggedIn(h, m, o) })
 	m.lastError, m.unserved = lastErrorOf(outcomes, logs, s.hostPlan), unservedRules(h, s.hostPlan, outcomes)
 
 	s.mu.Lock()
@@ -72,6 +72,9 @@ func (s *Slice) Outcomes() []engine.Finding {
 	plan := s.At("", s.Time())
 	if len(s.members) == 0 { // whatever is skipped, no host is no pass
 		plan = engine.Plan[*Slice]{Settings: engine.Settings{Profile: s.Profile}, Rules: []*engine.Rule[*Slice]{hostsAnswer}}
+	}
+	for _, t := range s.tallies {
+		t.blame(s.Messages)
 	}
 	outcomes := plan.Judge(s)
 	for _, t := range s.tallies {
