@@ -29,7 +29,7 @@ type habit struct {
 type sighting struct {
 	python                   bool // some stacks could be read
 	workerWrote, workerMoved bool
-	// runners are the processes with a thread that has wanted the CPU for several samples on end.
+	// runners are the processes with a working thread that has wanted the CPU for several samples on end.
 	runners []int
 }
 
@@ -44,11 +44,15 @@ func (h *habits) follow(s snapshot.Stacks) (seen sighting) {
 		for _, t := range p.Threads {
 			id := threadID{p.PID, t.ID}
 			old := before[id]
-			now := old.next(t)
-			if h.of[id] = now; now.runs > 3 {
+			now := old.next(t, wantsGIL(p, t))
+			h.of[id] = now
+			if isBystander := now.byTheClock > 0 && (!t.Main || !isMajor(p)); isBystander {
+				continue
+			}
+			if now.runs > 3 {
 				seen.runners = append(seen.runners, p.PID)
 			}
-			if isBystander := now.byTheClock > 0 && (!t.Main || !isMajor(p)); isBystander || !isPython {
+			if !isPython {
 				continue
 			}
 			// A line can reach us a sample later than the count of its bytes.
@@ -59,15 +63,14 @@ func (h *habits) follow(s snapshot.Stacks) (seen sighting) {
 	return seen
 }
 
-func (h habit) next(t snapshot.Thread) habit {
+func (h habit) next(t snapshot.Thread, wantsGIL bool) habit {
 	const memory = 8 // samples
 	h.wrote, h.written = t.WrittenBytes != h.written, t.WrittenBytes
-	// One that polls is now and then caught as it runs, at any line. One that computes shows that by its use of the CPU.
-	if t.State == snapshot.ThreadRunning {
-		h.runs++
-		return h
+	if h.runs++; t.State != snapshot.ThreadRunning {
+		h.runs = 0
 	}
-	if h.runs = 0; len(t.Frames) == 0 {
+	// One that polls is now and then caught in passing, at any line. One that computes shows that by its use of the CPU.
+	if h.runs > 0 || wantsGIL || len(t.Frames) == 0 {
 		return h
 	}
 	// A library's wait may poll in several places, which are all one place to its caller.
@@ -78,6 +81,11 @@ func (h habit) next(t snapshot.Thread) habit {
 		h.byTheClock = max(h.byTheClock-1, -memory)
 	}
 	return h
+}
+
+// wantsGIL reports whether a thread may only be waiting for its turn to run Python.
+func wantsGIL(p snapshot.ProcessStacks, t snapshot.Thread) bool {
+	return t.Call == "futex" && !t.GIL && slices.ContainsFunc(p.Threads, func(other snapshot.Thread) bool { return other.GIL })
 }
 
 // sleepsByTheClock knows time.sleep, and Event.wait, which is a sleep that can be called off.

@@ -204,7 +204,7 @@ func useBetween(before, now Sample, runners []int) use {
 		// To poll, to yield and to wake from short sleeps is the kernel's work. So is to allocate, but that faults pages in.
 		cpu, system := (p.CPUSeconds-old.CPUSeconds)/seconds, (p.SystemSeconds-old.SystemSeconds)/seconds
 		polls := system > cpu/2 && rate(old.Faults, p.Faults) < leastFaults
-		starves := cpu > 0 && slices.Contains(runners, p.PID) // on a crowded host
+		starves := cpu >= leastCPU/4 && slices.Contains(runners, p.PID) // on a crowded host
 		u.computes = u.computes || (cpu >= leastCPU || starves) && !polls
 	}
 	return u

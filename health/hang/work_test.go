@@ -111,6 +111,13 @@ func TestSignsOfWork(t *testing.T) {
 			}
 		}, ""},
 
+		"a poll that is caught without the GIL": {func(s *scene) {
+			if s.side().GIL = s.second%2 == 0; s.side().GIL {
+				s.main().Frames = ownLine(s.second)
+			}
+		}, ""},
+		"a poll on a crowded host": {func(s *scene) { s.burns(0.005, 0); s.main().State = snapshot.ThreadRunning }, ""},
+
 		"a compile":                      {func(s *scene) { s.burns(1, 0.1) }, CPU},
 		"a compile on a crowded host":    {func(s *scene) { s.burns(0.02, 0); s.main().State = snapshot.ThreadRunning }, CPU},
 		"a child that computes":          {func(s *scene) { s.child("", nil).CPUSeconds = float64(s.second) }, CPU},
