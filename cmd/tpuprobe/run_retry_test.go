@@ -1,6 +1,7 @@
 package main_test
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -92,5 +93,42 @@ func TestAVictimWaits(t *testing.T) {
 	}
 	if r := run(t, host, running(victim, "--peer-wait", "1h")...); r.code != 134 {
 		t.Errorf("without a retry code: %+v", r)
+	}
+}
+
+func TestRetryTermTakesAnySIGTERMForAPreemption(t *testing.T) {
+	t.Parallel()
+	s := startSession(t, command(start(t, "v6e-4"), lightly(`trap 'exit 0' TERM; echo ready; read line`, "--retry-code", "42", "--retry-term")...))
+	s.says("ready")
+	must(t, s.Process.Signal(syscall.SIGTERM))
+	s.until("the host is being preempted")
+	s.ends(42)
+}
+
+func TestRunWithholdsTheRetryCodeFromAJobThatGetsNowhere(t *testing.T) {
+	t.Parallel()
+	const job = `for i in $STEPS; do echo "step $i loss 1"; done; echo 'E0101 00:00:00.000000 7 log.cc:1] No space left on device'; exit 3`
+	host, dir := start(t, "v6e-4"), t.TempDir()
+	attempts := []struct {
+		steps string
+		exit  int
+	}{{"", 42}, {"", 42}, {"", 42}, {"1 2", 42}, {"1 2", 42}, {"1 2 3", 42}, {"3", 42}, {"3", 3}}
+	for i, attempt := range attempts {
+		cmd := command(host, running(job, "--retry-code", "42", "--state", dir, "--timeout", patientTimeout)...)
+		cmd.Env = append(cmd.Env, "STEPS="+attempt.steps)
+		if r := finish(t, host, cmd); r.code != attempt.exit || strings.Contains(r.stderr, "retry code is withheld") != (attempt.exit == 3) {
+			t.Fatalf("attempt %d: got %+v; want exit %d", i, r, attempt.exit)
+		}
+	}
+	r := run(t, host, "history", "--state", dir, "-o", "json")
+	var past struct {
+		Jobs []struct {
+			Outcome string
+			Cause   struct{ Code string }
+		}
+	}
+	must(t, json.Unmarshal([]byte(r.stdout), &past))
+	if n := len(attempts); len(past.Jobs) != n || past.Jobs[n-1].Outcome != "failed" || past.Jobs[n-1].Cause.Code != "disk-full" {
+		t.Errorf("got %s", r.stdout)
 	}
 }

@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 	"syscall"
 	"time"
@@ -10,7 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tpuprobe/tpuprobe/cmd/internal/gate"
+	"github.com/tpuprobe/tpuprobe/cmd/internal/history"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
+	"github.com/tpuprobe/tpuprobe/health/explain"
 	"github.com/tpuprobe/tpuprobe/health/triage"
 	"github.com/tpuprobe/tpuprobe/probe"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
@@ -93,6 +96,34 @@ func (e End) status(retryCode int) (int, syscall.Signal) {
 		return 1, 0
 	}
 	return e.ExitCode, e.signal
+}
+
+// decide settles whether the job gets the retry code, given how often it has now failed in this way with no step gained.
+func (l *Launch) decide(e *End, repeats int) {
+	e.Retry = l.RetryCode != 0 && e.worthRetrying()
+	if e.repeats = repeats >= history.TooOften; !e.repeats {
+		return
+	}
+	note := fmt.Sprintf("the job has failed in this way %d times in a row, and gained no step", repeats)
+	if e.Retry {
+		e.Retry, note = false, note+", so the retry code is withheld"
+	}
+	e.Notes = append(e.Notes, note)
+}
+
+// cutShort completes the end of a job that an order leaves us no time to explain.
+func (l *Launch) cutShort(ctx context.Context, e End, order syscall.Signal) End {
+	switch {
+	case e.order != 0 || e.Interrupted:
+		e.Outcome = explain.Stopped
+	case e.wentWell():
+		e.Outcome = explain.Finished
+		return e // it needs no other try, whatever becomes of the host
+	default:
+		e.Outcome = explain.Failed
+	}
+	e.Preempted = l.preempted(ctx, order)
+	return e
 }
 
 // Leave returns our exit code, after a victim's wait. If the job's signal is to end us too, it raises

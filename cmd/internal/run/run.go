@@ -4,12 +4,15 @@ package run
 
 import (
 	"context"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/tpuprobe/tpuprobe/cmd/internal/gate"
+	"github.com/tpuprobe/tpuprobe/cmd/internal/history"
 	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/health/catalog"
+	"github.com/tpuprobe/tpuprobe/health/explain"
 	"github.com/tpuprobe/tpuprobe/probe"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
@@ -111,18 +114,32 @@ func (l *Launch) Run(ctx context.Context, path string, args []string) (End, erro
 		go l.Gate.Watch(running, l.Interval, l.Troubled)
 	}
 	w := l.watch(running, j, logs)
+	l.Gate.Memory.RecordJob(ctx, args, j.began, nil) // which is all that is left if the host vanishes
 	status := j.wait(w.gaveUp)
 	ended()
 	e := endOf(status, time.Since(j.began), j.signals.lastHad)
 	e.sightings = w.end(status)
+
+	var once sync.Once
+	record := func(e End) (repeats int) {
+		ending := &history.Ending{Attempt: e.Attempt, Seconds: e.Seconds, Preempted: e.Preempted}
+		once.Do(func() { repeats = l.Gate.Memory.RecordJob(ctx, args, j.began, ending) })
+		return repeats
+	}
 	unexplained := e
 	j.signals.exitOnOrder(func(order syscall.Signal) int {
-		// A job that had finished before any order needs no other try.
-		unexplained.Preempted = (unexplained.order != 0 || !unexplained.wentWell()) && l.preempted(ctx, order)
-		return l.leaveNow(unexplained)
+		e := l.cutShort(ctx, unexplained, order)
+		record(e)
+		return l.leaveNow(e)
 	})
-	e.Preempted = !e.Interrupted && l.preempted(ctx, e.order)
+	l.explain(ctx, &e, j, logs)
+	l.decide(&e, record(e))
+	return e, nil
+}
 
+// explain takes in the last of a job's output, says why it ended as it did, and gives the chips back.
+func (l *Launch) explain(ctx context.Context, e *End, j *job, logs *jobLogs) {
+	e.Preempted = !e.Interrupted && l.preempted(ctx, e.order)
 	// After a failure the host is looked at while it is still ours, or the next job's troubles would show.
 	defer l.Release()
 	if e.wentWell() {
@@ -131,10 +148,11 @@ func (l *Launch) Run(ctx context.Context, path string, args []string) (End, erro
 	j.finish()
 	reading, cancel := context.WithTimeout(ctx, l.Gate.Timeout)
 	defer cancel()
-	e.lostStdout, e.Report = j.output.lostStdout(), logs.judge(reading, e)
+	e.lostStdout, e.Report = j.output.lostStdout(), logs.judge(reading, *e)
 	if !e.wentWell() {
 		e.blameHost(l.newFaults(ctx))
 	}
-	e.Retry = l.RetryCode != 0 && e.worthRetrying()
-	return e, nil
+	if e.Outcome == explain.Hung && l.Console.Worker != "" {
+		e.Notes = append(e.Notes, "this worker may only wait for another: give all workers' logs to tpuprobe explain")
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"os/signal"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -38,6 +39,8 @@ type relay struct {
 	caught     chan os.Signal
 	stopped    chan bool // takes whether the job is stopped, on each change
 	quit, done chan struct{}
+	// suspended is set from a SIGTSTP to the next SIGCONT.
+	suspended atomic.Bool
 	// got has when we last had each signal. It is for others to read after stop.
 	got [rollCall]time.Time
 }
@@ -71,6 +74,7 @@ func (r *relay) start(pid int, resize func() bool, told func()) {
 				}
 				if sig == syscall.SIGTSTP || sig == syscall.SIGCONT {
 					toldToStop = sig == syscall.SIGTSTP
+					r.suspended.Store(toldToStop)
 				}
 				resized := sig == syscall.SIGWINCH && resize() // after the job may have asked for the size
 				group, _ := unix.Getpgid(pid)                  // a job such as timeout(1) makes its own

@@ -44,6 +44,7 @@ type watch struct {
 	gaveUp chan struct{}
 
 	clock   time.Time // which stands still while we are suspended
+	ticked  time.Time // when it last moved
 	work    hang.Watch
 	last    hang.Sample
 	sign    hang.Sign
@@ -67,7 +68,7 @@ type sightings struct {
 // watch starts to watch a job, until ctx ends.
 func (l *Launch) watch(ctx context.Context, j *job, logs *jobLogs) *watch {
 	w := &watch{
-		Limits: l.Limits, endsCrash: l.RetryCode != 0, logs: logs, clock: j.began,
+		Limits: l.Limits, endsCrash: l.RetryCode != 0, logs: logs, clock: j.began, ticked: j.began,
 		sampler: sampler{job: j, output: &logs.recent, stacks: probe.NewStackSampler()},
 		lines:   make(chan string, 64), done: make(chan struct{}), gaveUp: make(chan struct{}),
 	}
@@ -94,16 +95,16 @@ func (l *Launch) watch(ctx context.Context, j *job, logs *jobLogs) *watch {
 // follow returns when the job has ended, or reports that it must be ended.
 func (w *watch) follow(ctx context.Context) (mustEnd bool) {
 	interval := w.interval()
-	tick := min(interval, time.Second)
+	beat := min(interval, time.Second)
 	// The other hosts have the time to print their stacks before our end brings theirs.
 	forOthers := max(3*interval, 3*time.Second)
 	var due time.Time
 	// The first samples come sooner, as they also find the job's processes.
-	for pause := tick; w.sleep(ctx, tick); {
+	for pause := beat; sleep(ctx, beat); {
 		w.readOutput()
-		isDue := !w.clock.Before(due)
+		isDue := !w.tick().Before(due)
 		if isDue {
-			due, pause = w.clock.Add(pause-tick/2), min(2*pause, interval)
+			due, pause = w.clock.Add(pause-beat/2), min(2*pause, interval)
 		}
 		if mayHaveCrashed := w.crash != nil && w.crash.Pending(); isDue || mayHaveCrashed {
 			if w.look(ctx, isDue); ctx.Err() != nil {
@@ -120,16 +121,22 @@ func (w *watch) follow(ctx context.Context) (mustEnd bool) {
 	return false
 }
 
-// sleep reports whether ctx goes on. A suspension of ours, which was the job's too, does not move the clock.
-func (w *watch) sleep(ctx context.Context, d time.Duration) bool {
-	began := time.Now()
+// sleep reports whether ctx goes on.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false
 	case <-time.After(d):
-		w.clock = w.clock.Add(min(time.Since(began), 2*d))
 		return true
 	}
+}
+
+// tick moves the clock on, but not over a suspension of ours, which was the job's too.
+func (w *watch) tick() time.Time {
+	const longestStep = 10 * time.Second
+	now := time.Now()
+	w.clock, w.ticked = w.clock.Add(min(now.Sub(w.ticked), longestStep)), now
+	return w.clock
 }
 
 func (w *watch) readOutput() {
@@ -151,7 +158,7 @@ func (w *watch) look(ctx context.Context, withChips bool) {
 	} else if withChips {
 		chips = w.sampleChips(ctx)
 	}
-	w.last = w.sample(ctx, w.clock)
+	w.last = w.sample(ctx, w.tick())
 	w.last.Chips, w.last.Step = chips, w.shown.step
 	w.sign = w.work.Add(w.last)
 }
@@ -202,6 +209,9 @@ func (w *watch) noticeStop() {
 	const most = 16 // the first are the job's own, and a loader can have hundreds more
 	pids := pidsIn(w.last.Stacks)
 	at := slices.IndexFunc(pids[:min(len(pids), most)], process.IsStopped)
+	if w.job.signals.suspended.Load() {
+		return // Ctrl-Z needs no words
+	}
 	if at >= 0 && !w.stopped {
 		w.say(fmt.Sprintf("the job is stopped; kill -CONT %d lets it go on", pids[at]))
 	} else if at < 0 && w.stopped {
@@ -212,7 +222,7 @@ func (w *watch) noticeStop() {
 
 // endHung goes on until all of the job's processes have ended: a shell gives in to SIGTERM, and JAX does not.
 func (w *watch) endHung(running context.Context) {
-	const tick, killTakes = 250 * time.Millisecond, time.Minute // the kernel resets the chips
+	const beat, killTakes = 250 * time.Millisecond, time.Minute // the kernel resets the chips
 	ctx := context.WithoutCancel(running)
 	w.ending = true
 	w.logs.toldToEnd("", w.idle)
@@ -221,7 +231,7 @@ func (w *watch) endHung(running context.Context) {
 		_, _ = id.Signal(syscall.SIGTERM), id.Signal(syscall.SIGCONT) // it may have ended, or be another user's
 	}
 	var killed time.Time
-	for told := w.clock; w.sleep(ctx, tick); {
+	for told := w.tick(); sleep(ctx, beat); {
 		w.look(ctx, false)
 		switch {
 		case len(w.last.Stacks.Processes) == 0:
@@ -230,7 +240,7 @@ func (w *watch) endHung(running context.Context) {
 			w.say("the job cannot be killed, and is left behind")
 			close(w.gaveUp)
 			return
-		case killed.IsZero() && min(w.clock.Sub(told), w.work.SinceSave()) >= max(w.KillAfter, tick):
+		case killed.IsZero() && min(w.clock.Sub(told), w.work.SinceSave()) >= max(w.KillAfter, beat):
 			killed = w.clock
 			(&family{members: w.job.roots()}).kill()
 		}
