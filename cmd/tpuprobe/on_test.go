@@ -123,7 +123,8 @@ func TestWhoHeedsTheVariableOfOn(t *testing.T) {
 	f := startFarm(t, "v6e-4")
 	f.login(0, refusedLogin)
 	for args, heeds := range map[string]bool{
-		"check": true, "-p": true, "slice": true,
+		"check": true, "-p": true, "slice": true, "stacks": true, "explain -o json": true, "explain -o json there.log": true,
+		"explain /dev/null": false, "stacks 1": false,
 		"check --on=": false, "check -- true": false, "check --wait 1ms": false, "check -o nagios": false,
 		"free --yes": false, "run -- true": false, "--version": false, "slice -": false,
 	} {
@@ -171,6 +172,8 @@ func TestTheLiveViewOfASlice(t *testing.T) {
 	w.press("\t\r")
 	w.await("w2 (worker 2)")
 	w.await("Duty history")
+	w.press("s")
+	w.await("no stack could be read")
 	w.press("\x7f")
 
 	f.login(1, refusedLogin)
@@ -206,6 +209,57 @@ func TestTheViewOfASliceAsJSON(t *testing.T) {
 		if died := i == 2; h.Differs != died || (h.Job == "none") != died || (h.Duty == nil) != died {
 			t.Errorf("got %+v", h)
 		}
+	}
+}
+
+type sliceCause struct {
+	Cause struct {
+		Code, File string
+		Subjects   struct{ Workers []int }
+	}
+	Files  int
+	Unread []struct{ File, Reason string }
+}
+
+func TestExplainOnASlice(t *testing.T) {
+	t.Parallel()
+	f := startFarm(t, "v6e-16", "worker-failed-first")
+	f.login(3, refusedLogin)
+	r := f.run("explain", "--on", f.target(), "-o", "json")
+	got := decodeInto[sliceCause](t, r)
+	if r.code != 1 || !slices.Equal(got.Cause.Subjects.Workers, []int{2}) || !strings.HasPrefix(got.Cause.File, "w2:/") {
+		t.Errorf("from libtpu's logs: %+v", r)
+	}
+	if len(got.Unread) != 1 || got.Unread[0].File != "w3" || !strings.Contains(got.Unread[0].Reason, "Connection refused") {
+		t.Errorf("unread: %+v", got.Unread)
+	}
+
+	must(t, os.WriteFile(f.dir+"/shared.log", []byte(keyError), 0o644))
+	got = decodeInto[sliceCause](t, f.run("explain", "--on", "ssh:w0,w1,w2", "-o", "json", f.dir+"/sh*.log"))
+	if got.Files != 1 || got.Cause.File != f.dir+"/shared.log" || got.Cause.Subjects.Workers != nil {
+		t.Errorf("from a shared disk: %+v", got)
+	}
+}
+
+const keyError = "Traceback (most recent call last):\n  File \"train.py\", line 7, in main\nKeyError: 'label'\n"
+
+func TestExplainOnPodsThatHaveEnded(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t)
+	pod := func(index, code int, reason, at string) string {
+		return fmt.Sprintf(`{"metadata":{"name":"train-%d-abcde","annotations":{"batch.kubernetes.io/job-completion-index":"%[1]d"}},
+			"spec":{"containers":[{"name":"jax"}]},"status":{"phase":"Failed","containerStatuses":[{"name":"jax",
+			"state":{"terminated":{"exitCode":%d,"reason":%q,"finishedAt":"2026-03-01T12:%sZ"}}}]}}`, index, code, reason, at)
+	}
+	f.program("kubectl", `case "$*" in
+		"-n ml get pods --selector=job-name=train --output=json") echo '{"items":[`+pod(0, 1, "Error", "05:00")+","+pod(1, 137, "OOMKilled", "00:10")+`]}' ;;
+		"-n ml logs --timestamps --container=jax train-"?-abcde) echo '2026-03-01T12:00:00.000000000Z completed step: 7, seconds: 1.0' ;;
+		*) exit 1 ;;
+		esac`)
+	r := f.run("explain", "--on", "kubectl:job-name=train", "--on-flags=-n ml", "-o", "json")
+	got := decodeInto[sliceCause](t, r)
+	if got.Cause.Code != "container-oom-killed" || !slices.Equal(got.Cause.Subjects.Workers, []int{1}) || got.Unread != nil {
+		t.Errorf("got %+v", r)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -30,7 +31,9 @@ func (a *app) explain(ctx context.Context, args []string) error {
 	})
 	format := outputFlag(fs, "table", "json")
 	root := fs.String("root", "", "read the host's files under `DIR`")
-	policy := addConfigFlag(fs)
+	policy, target := addConfigFlag(fs), addOnFlags(fs)
+	host := new(hostFlags)
+	fs.DurationVar(&host.timeout, "timeout", 0, "with --on, give up on a host that is silent for `DURATION`")
 	if err := a.parse(fs, args); err != nil {
 		return err
 	}
@@ -40,7 +43,20 @@ func (a *app) explain(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	report := a.judgeLogs(ctx, file.Messages, since, fs.Args(), *root)
+	wanted := target.wanted
+	if slices.ContainsFunc(fs.Args(), isHere) { // the variable must not turn a log of this host into a path on others
+		wanted = target.given
+	}
+	var report explain.Report
+	onSlice, err := wanted()
+	if onSlice {
+		report, err = a.judgeSliceLogs(ctx, target, host, file.Messages, since, fs.Args())
+	} else if err == nil {
+		report = a.judgeLogs(ctx, file.Messages, since, fs.Args(), *root)
+	}
+	if err != nil {
+		return err
+	}
 	if err := report.Err(); err != nil {
 		return errors.New(snapshot.PlainText(err.Error()))
 	}

@@ -83,7 +83,10 @@ func (a *app) onHosts(ctx context.Context, o *onFlags, host *hostFlags, work fun
 	case target.Parallel < 0:
 		return errors.New("--parallel cannot be negative")
 	}
-	target.Flags, target.Patience, target.ReadList, remote.Release = flags, host.timeout, a.readList, releaseName()
+	target.Flags, target.ReadList, remote.Release = flags, a.readList, releaseName()
+	if o.fs.Changed("timeout") {
+		target.Patience = host.timeout
+	}
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -132,7 +135,7 @@ func flagsForHosts(fs *pflag.FlagSet, host *hostFlags) (args []string) {
 		} else if f.Name == "imports" {
 			value = strings.Join(host.opts.Modules, ",") + ","
 		} else if f.Name == "timeout" {
-			value = host.timeout.String()
+			value = cmp.Or(host.timeout, defaultTimeout).String()
 		}
 		if ofHosts.Lookup(f.Name) != nil && !strings.HasSuffix(f.Name, "-name") { // a name is of one host
 			args = append(args, "--"+f.Name+"="+value)

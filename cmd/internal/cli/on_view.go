@@ -20,7 +20,7 @@ func (a *app) viewSlice(ctx context.Context, f *viewFlags, hosts on.Hosts) error
 	if !streaming && v.Kind != render.ViewOverview {
 		all := hosts.All(ctx, v.Request())
 		out, err := v.OnEachHost(all, style, asJSON)
-		return a.emitView(ctx, out, err, slices.ContainsFunc(all, func(h health.SliceHost) bool { return h.Err == nil }))
+		return a.emitOfSlice(ctx, out, err, slices.ContainsFunc(all, func(h health.SliceHost) bool { return h.Err == nil }))
 	}
 	setup, cancel := f.host.deadline(ctx, defaultTimeout)
 	defer cancel()
@@ -32,7 +32,7 @@ func (a *app) viewSlice(ctx context.Context, f *viewFlags, hosts on.Hosts) error
 	if !streaming {
 		frame := watch.Once(ctx)
 		out, err := sliceFrameBytes(frame, style, asJSON)
-		return a.emitView(ctx, out, err, frame.Answering > 0)
+		return a.emitOfSlice(ctx, out, err, frame.Answering > 0)
 	}
 	// Hundreds of small answers a second cost less where no idle thread is woken for each.
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
@@ -59,11 +59,12 @@ func sliceFrameBytes(frame reports.SliceFrame, style render.Style, asJSON bool) 
 	return render.SliceText(frame, style), nil
 }
 
-func (a *app) emitView(ctx context.Context, out []byte, err error, answered bool) error {
+// emitOfSlice writes an output, unless a signal has cut the work short. It exits 2 unless enough was read.
+func (a *app) emitOfSlice(ctx context.Context, out []byte, err error, enough bool) error {
 	if err = errors.Join(context.Cause(ctx), err); err == nil {
 		err = a.emit(out)
 	}
-	if err == nil && !answered {
+	if err == nil && !enough {
 		return exitCode(2)
 	}
 	return err

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tpuprobe/tpuprobe/cmd/internal/on"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
 	"github.com/tpuprobe/tpuprobe/probe"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
@@ -21,6 +22,7 @@ func (a *app) stacks(ctx context.Context, args []string) error {
 	fs.StringVar(&host.opts.Root, "root", "", "look for the chips' holders under `DIR`")
 	fs.DurationVar(&host.timeout, "timeout", defaultTimeout, "give up after `DURATION`")
 	host.replayFlag(fs)
+	target := addOnFlags(fs)
 	if err := a.parse(fs, args); err != nil {
 		return err
 	}
@@ -32,6 +34,20 @@ func (a *app) stacks(ctx context.Context, args []string) error {
 		return errors.New("--timeout must be above zero")
 	case len(pids) > 0 && host.from != "":
 		return errors.New("--from shows all the stacks of a snapshot, so it takes no PID")
+	}
+	wanted := target.wanted
+	if len(pids) > 0 {
+		wanted = target.given
+	}
+	switch onSlice, err := wanted("from"); {
+	case err != nil:
+		return err
+	case onSlice && len(pids) > 0:
+		return errors.New("a PID is of one host, so it does not go with --on")
+	case onSlice:
+		return a.onHosts(ctx, target, host, func(ctx context.Context, hosts on.Hosts) error {
+			return a.stacksOfSlice(ctx, hosts, *format == "json")
+		})
 	}
 	ctx, cancel := host.deadline(ctx, defaultTimeout)
 	defer cancel()

@@ -29,20 +29,40 @@ func (w *Watch) frame() reports.SliceFrame {
 	}
 	// Without a host that is still on its way, the slice would seem to lack a worker.
 	if w.stale && w.allHeard() {
-		w.verdict, w.stale = new(health.CheckSlice(w.sources(func(m *member) *snapshot.Snapshot { return m.whole }), w.Config)), false
+		w.verdict, w.stale = new(health.CheckSlice(w.sources(), w.Config)), false
 	}
 	f.Health, f.Totals = w.verdict, total(loads)
 	markOdd(f, codes)
 	if w.focus.Page == reports.HostPage {
 		f.Opened, f.OpenedReport = w.members[w.focus.Host].page, w.members[w.focus.Host].report
 	}
+	if w.focus.Page == reports.StacksPage && (w.newDump || w.stacks == nil) {
+		w.compareStacks()
+	}
+	f.Stacks = w.stacks
 	return f
 }
 
-func (w *Watch) sources(of func(*member) *snapshot.Snapshot) []health.SliceHost {
+// compareStacks does nothing while a host's stacks are still on their way.
+func (w *Watch) compareStacks() {
+	dumps := make([]dump, len(w.members))
+	for i, m := range w.members {
+		switch {
+		case m.err != nil:
+			dumps[i] = noDump(m.err)
+		case m.dump == nil:
+			return
+		default:
+			dumps[i] = *m.dump
+		}
+	}
+	w.stacks, w.newDump = new(compareStacks(w.Hosts.Hosts, dumps)), false
+}
+
+func (w *Watch) sources() []health.SliceHost {
 	all := make([]health.SliceHost, len(w.members))
 	for i, m := range w.members {
-		all[i] = source(m.Host, of(m), m.err)
+		all[i] = source(m.Host, m.whole, m.err)
 	}
 	return all
 }

@@ -82,6 +82,7 @@ const (
 	topicLook    = "look"
 	topicSurvey  = "survey"
 	topicRelease = "release"
+	topicStacks  = "stacks"
 	topicLogs    = "logs"
 )
 
@@ -91,6 +92,7 @@ func (a *Agent) Handlers() map[string]remote.Handler {
 		topicLook:    remote.Handle(a.look),
 		topicSurvey:  remote.Handle(a.survey),
 		topicRelease: remote.Handle(a.release),
+		topicStacks:  remote.Handle(a.stacks),
 		topicLogs:    remote.Handle(a.logs),
 	}
 }

@@ -127,13 +127,9 @@ func (h Hosts) Logs(ctx context.Context, paths []string, since time.Time, messag
 
 	all := takeShared(found)
 	for i, host := range h.Hosts {
-		worker := host.Worker
-		if worker < 0 {
-			worker = found[i].Worker
-		}
 		for _, log := range slices.Concat(outputs[i], found[i].Logs) {
 			log.Shift(-found[i].ahead)
-			all = append(all, ofHost(log, host.Name, worker))
+			all = append(all, ofHost(log, host.Name, workerOf(host, found[i].Worker)))
 		}
 	}
 	if h.Output != "" && len(paths) == 0 {

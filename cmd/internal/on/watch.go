@@ -40,6 +40,8 @@ type Watch struct {
 	changed bool // the hosts' snapshots may be of different situations
 	stale   bool // the verdict lacks a snapshot or a failure that has come since
 	verdict *health.SliceReport
+	stacks  *reports.SliceStacks
+	newDump bool // one has come since the stacks were compared
 }
 
 // A member is a host, and the last that was heard of it.
@@ -54,9 +56,9 @@ type member struct {
 	whole  *snapshot.Snapshot
 	judged sight // what came with whole
 	report health.Report
-	// page is what it has sent for pageOf.
-	page   *snapshot.Snapshot
-	pageOf reports.Focus
+	// These are what it has sent for the page in focus.
+	page *snapshot.Snapshot
+	dump *dump
 }
 
 // An order is what one round wants of one host.
@@ -78,9 +80,9 @@ func NewWatch(hosts Hosts, config health.Config, rate time.Duration, detail snap
 // Focus has the next frames bring what a page needs. It may be called at any time.
 func (w *Watch) Focus(f reports.Focus) {
 	w.mu.Lock()
-	w.focus = f
+	w.focus, w.stacks = f, nil
 	for _, m := range w.members {
-		m.page, m.pageOf = nil, reports.Focus{}
+		m.page, m.dump = nil, nil
 	}
 	w.mu.Unlock()
 	w.hurry()
@@ -153,7 +155,7 @@ func (w *Watch) beginRound(sinceJudged time.Duration) (answered <-chan struct{},
 		}
 		o := order{whole: whole, done: round.Done}
 		opened := w.focus == reports.Focus{Page: reports.HostPage, Host: i}
-		if opened || w.focus.Page == reports.StacksPage && (whole || m.pageOf != w.focus) {
+		if opened || w.focus.Page == reports.StacksPage && (whole || m.dump == nil) {
 			o.focus = w.focus
 		}
 		round.Add(1)
@@ -223,8 +225,13 @@ func (w *Watch) obey(m *member, c *remote.Conn, o order) error {
 	}
 	seen, whole, err := ask(c, q)
 	var page *snapshot.Snapshot
-	if err == nil && o.focus.Page != reports.SlicePage {
-		_, page, err = ask(c, look{Request: w.requestFor(o.focus.Page)})
+	var stacks dump
+	switch {
+	case err != nil:
+	case o.focus.Page == reports.HostPage:
+		_, page, err = ask(c, look{Request: w.Detail.With(snapshot.Request{Sources: []snapshot.Source{snapshot.SourceLock}})})
+	case o.focus.Page == reports.StacksPage:
+		stacks, err = w.askStacks(c)
 	}
 	if err != nil {
 		return err
@@ -242,8 +249,10 @@ func (w *Watch) obey(m *member, c *remote.Conn, o order) error {
 	if m.seen, m.err = seen, nil; o.whole {
 		m.whole, m.judged, m.report, w.stale = whole, seen, report, true
 	}
-	if page != nil && o.focus == w.focus {
-		m.page, m.pageOf = page, o.focus
+	if o.focus == w.focus && o.focus.Page == reports.HostPage {
+		m.page = page
+	} else if o.focus == w.focus && o.focus.Page == reports.StacksPage {
+		m.dump, w.newDump = &stacks, true
 	}
 	if first {
 		w.hurryIfAllHeard()
@@ -259,10 +268,6 @@ func glanceRequest() snapshot.Request {
 	}
 }
 
-func (w *Watch) requestFor(page reports.Page) snapshot.Request {
-	return w.Detail.With(snapshot.Request{Sources: []snapshot.Source{snapshot.SourceLock}})
-}
-
 // lose notes that a host's connection has ended, and with an error that the host is silent.
 func (w *Watch) lose(m *member, err error) {
 	w.mu.Lock()
@@ -270,7 +275,7 @@ func (w *Watch) lose(m *member, err error) {
 	first := m.whole == nil && m.err == nil
 	if m.conn = nil; err != nil {
 		w.stale = w.stale || m.err == nil || m.err.Error() != err.Error()
-		m.err, m.whole, m.page = err, nil, nil
+		m.err, m.whole, m.page, m.dump = err, nil, nil, nil
 	}
 	if first {
 		w.hurryIfAllHeard()

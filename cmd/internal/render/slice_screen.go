@@ -85,7 +85,13 @@ func (sc *SliceScreen) window(columns, rows int) []textLine {
 	return sc.overview(columns, rows)
 }
 
-func (sc *SliceScreen) stacks(columns int) []textLine { return nil }
+func (sc *SliceScreen) stacks(columns int) []textLine {
+	if sc.frame.Stacks == nil {
+		return []textLine{nil, {{"reading the stacks…", inkFaint}}}
+	}
+	lines := sliceStackLines(*sc.frame.Stacks)
+	return slices.Concat([]textLine{nil}, wrapLine(lines[0], columns), lines[1:])
+}
 
 func hostTitle(h reports.SliceHost) string {
 	if h.Worker == nil {

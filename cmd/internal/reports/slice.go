@@ -22,8 +22,8 @@ type SliceFrame struct {
 	// Opened and OpenedReport are of the host that the user has opened, once it has answered.
 	Opened       *snapshot.Snapshot `json:"-"`
 	OpenedReport health.Report      `json:"-"`
-	// Stacks has an entry for each host, once all have been asked.
-	Stacks []health.SliceHost `json:"-"`
+	// Stacks is set on their page, once every host has answered or failed.
+	Stacks *SliceStacks `json:"-"`
 }
 
 // A Focus is what the user looks at in the view of a slice.
