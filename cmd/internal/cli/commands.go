@@ -24,8 +24,8 @@ func commands() []command {
 		{
 			name: "check", args: "[-- JOB...]",
 			summary: "run a profile's rules, and exit with the verdict",
-			about:   "Runs a profile's rules. Exits 0 on pass or warn, 1 on fail, and 2 when the verdict is\nunknown or a flag is wrong. With a JOB, it reports on stderr and, on a pass, becomes the job.",
-			example: "tpuprobe check --profile readiness\ntpuprobe check --profile preflight --wait 2m -- python train.py\ntpuprobe check --quiet",
+			about:   "Runs a profile's rules. Exits 0 on pass or warn, 1 on fail, and 2 when the verdict is\nunknown or a flag is wrong. With a JOB, it runs pre-flight and, on a pass, becomes the job.",
+			example: "tpuprobe check --profile readiness\ntpuprobe check --wait 2m -- python train.py\ntpuprobe check --quiet",
 			run:     (*app).check,
 		},
 		{
@@ -81,7 +81,7 @@ func commands() []command {
 		{
 			name: "report", args: "[FILE|FOLDER|-]...",
 			summary: "write Markdown for a bug tracker, with names and addresses replaced",
-			about:   "Writes the versions, the findings and the explained log lines as Markdown. User names, host names\nand addresses are replaced; read it before you post it. With no argument it takes this host's logs.",
+			about:   "Writes the versions, the findings and the explained log lines as Markdown. Names, addresses\nand credentials are replaced; read it before you post it. With no argument it takes this host's logs.",
 			example: "tpuprobe report > report.md\ntpuprobe report train.log",
 			run:     (*app).bugReport,
 		},

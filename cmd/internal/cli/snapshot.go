@@ -13,7 +13,7 @@ func (a *app) snapshot(ctx context.Context, args []string) error {
 	fs := newFlags()
 	outputFlag(fs, "json")
 	hlo := fs.Bool("hlo", false, "also ask for the sequencers' HLO details, which is expensive for the job")
-	redacted := fs.Bool("redact", false, "replace user names, host names and addresses, for a bug report")
+	redacted := fs.Bool("redact", false, "replace addresses and the names of users, hosts, buckets and projects, for a bug report")
 	pieces := fs.Bool("pieces", false, "write short, checksummed lines that survive srun --label and ssh, for slice and --from")
 	active := addActiveFlags(fs, "also test the chips, if they are free, so that slice can compare them")
 	host := addHostFlags(fs)

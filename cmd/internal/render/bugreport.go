@@ -23,7 +23,7 @@ type BugReport struct {
 // in code blocks, where no tracker makes a link or a mention of it.
 func (r BugReport) Markdown() []byte {
 	var b bytes.Buffer
-	b.WriteString("## tpuprobe report\n\nUser names, host names and addresses are replaced.\n")
+	b.WriteString("## tpuprobe report\n\nNames and addresses are replaced, and credentials are masked.\n")
 	section(&b, "Versions", r.versions())
 	env, _ := r.Snapshot.Env.Get()
 	var variables bytes.Buffer
