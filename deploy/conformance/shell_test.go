@@ -9,6 +9,7 @@ func TestShellcheck(t *testing.T) {
 	parallel(t)
 	must(t, "shellcheck", "--external-sources", "sandbox", "../../.ci/callers",
 		"../slurm/common.sh", "../slurm/healthcheck", "../slurm/prolog", "../kubernetes/detect.sh",
+		"../recipes/slurm.sbatch", "../recipes/xpk.sh",
 		"../package/dist", "../package/tree", "../package/version")
 }
 
