@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -41,6 +42,7 @@ func (a *app) serve(ctx context.Context, args []string) error {
 		return errors.New("--interval must be at least 10ms, and both thresholds at least 1")
 	}
 	server.Timeout = cmp.Or(host.timeout, defaultTimeout)
+	debug.SetGCPercent(25) // little outlives a probe, and by default 4 MiB of garbage would stay resident
 	server.Log = slog.New(slog.NewTextHandler(a.stderr, nil))
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
