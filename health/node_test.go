@@ -70,6 +70,8 @@ func lastingTables() []ruleTable {
 func TestNodeAdvice(t *testing.T) {
 	dead := episodes(fault("ici-links", 90, 0))
 	ofJob := episodes(resting("job", fault("slice-error", 90, 0)))
+	unopened := resting("active", fault("compute", 90, 0))
+	unopened.Profile, unopened.Owner = "preflight", "host"
 	repaired := func(s *snap) { s.Past = known(snapshot.Past{Repaired: true}) }
 	for name, tt := range map[string]struct {
 		edit   edit
@@ -81,6 +83,7 @@ func TestNodeAdvice(t *testing.T) {
 		"never checked":               {edit: noLinks, want: "well"},
 		"failed, and not checked":     {edit: all(dead, noLinks), want: "drain ici-links it broke; not checked since"},
 		"failed, and needs a job":     {edit: ofJob, want: "drain slice-error it broke; not checked since; ends by --active or --acknowledge"},
+		"the chips did not open":      {edit: episodes(unopened), want: "drain lasting-faults compute: it broke; not checked since; ends by --active"},
 		"failed, and silenced":        {edit: all(dead, noLinks), config: Config{Silences: []Silence{{Rule: "ici-links", Reason: "known"}}}, want: "well"},
 		"failed, and skipped":         {edit: dead, node: Node{DrainedFor: "ici-links"}, config: Config{Skip: []string{"ici-links"}}, want: "hold ici-links"},
 		"passes for the first time":   {edit: dead, want: "hold ici-links the hardware must stay well for 30m more"},

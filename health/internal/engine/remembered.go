@@ -48,10 +48,12 @@ func KindOf(e snapshot.Episode) Kind {
 }
 
 // IsFault reports whether an episode is a failure of the machine, which holds for
-// every caller and every profile. Pre-flight judges the host for one user and one job.
+// every caller and every profile. Short of opening the chips, pre-flight judges the
+// host for one user and one job.
 func IsFault(e snapshot.Episode) bool {
 	kind := KindOf(e)
-	return e.Status == Fail.String() && kind.OfMachine() && (kind.Owner == triage.Hardware || e.Profile != string(Preflight))
+	ofOneJob := e.Profile == string(Preflight) && kind.Owner != triage.Hardware && e.RestsOn != OnActive
+	return e.Status == Fail.String() && kind.OfMachine() && !ofOneJob
 }
 
 // OpenFaults returns the faults whose rules have not passed since, the last first.

@@ -40,7 +40,8 @@ var lastingFaults = &engine.HostRule{
 func faultsElsewhere(h *engine.Host) (fs engine.Findings) {
 	_, testedNow := h.Compute.Get()
 	for _, e := range h.OpenFaults() {
-		if e.Owner != string(triage.Hardware) || !h.LeftToOthers(e) || testedNow && e.RestsOn == engine.OnJob {
+		ofChips := e.Owner == string(triage.Hardware) || e.RestsOn == engine.OnActive
+		if !ofChips || !h.LeftToOthers(e) || testedNow && e.RestsOn == engine.OnJob {
 			continue
 		}
 		f := h.Remembered(e)
