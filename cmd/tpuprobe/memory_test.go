@@ -3,6 +3,7 @@ package main_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net/http"
@@ -253,6 +254,10 @@ func TestTakingASourceAwayNeverResumesANode(t *testing.T) {
 			if advice := (health.Node{}).Advise(later, config, health.Check(later, config)); advice.State == health.NodeWell {
 				t.Errorf("%s: %+v, and well with %q for %.200v", c.fault, drain, reason, lost)
 			}
+			forgetful := health.Node{DrainedFor: drain.Rule}
+			if advice := forgetful.Advise(blind, config, health.Check(blind, config)); advice.State == health.NodeWell {
+				t.Errorf("%s, with no state folder: %+v, and well with %q for %.200v", c.fault, drain, reason, lost)
+			}
 		}
 	}
 	if t.Logf("%d losses on %d drained hosts", tried, drained); drained < 10 {
@@ -266,4 +271,19 @@ func TestAFaultThatAnotherProfileFoundLasts(t *testing.T) {
 	says(t, host, 0, "PASS", "check", "--state", dir, "--profile", "readiness")
 	says(t, host, 1, "FAIL", "check", "--state", dir)
 	says(t, host, 1, "lasting-faults  ici-links: ICI link", "check", "--state", dir, "--profile", "readiness")
+}
+
+func TestAFleetIsToldByCause(t *testing.T) {
+	t.Parallel()
+	dir, good, bad := t.TempDir(), start(t, "v6e-4"), start(t, "v6e-4", "wrong-driver")
+	for host, image := range map[*fakes.Host]string{good: "1", bad: "2"} {
+		must(t, os.MkdirAll(host.Root+"/etc", 0o755))
+		putFile(t, host.Root+"/etc/os-release", "PRETTY_NAME=\"Some OS\"\nBUILD_ID="+image+"\n")
+	}
+	for i, host := range []*fakes.Host{good, bad, good, bad} {
+		putFile(t, fmt.Sprint(dir, "/", i), says(t, host, 0, "", "snapshot", "--node-name", fmt.Sprint("n", i)).stdout)
+	}
+	says(t, good, 1, "image Some OS 2: on 2 of these, and 0 of 2 healthy hosts", "slice", "--fleet", dir)
+	says(t, good, 1, `"hosts":["n1","n3"]`, "slice", "--fleet", dir, "-o", "json")
+	says(t, good, 0, "2 hosts: PASS", "slice", "--fleet", dir+"/0", dir+"/2")
 }

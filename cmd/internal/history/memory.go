@@ -5,13 +5,12 @@ package history
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/health"
@@ -47,7 +46,14 @@ type Memory struct {
 // is none, or this user may not read it. One that hangs counts, so that its gap is told.
 func Find(root string) string {
 	m := &Memory{Dir: filepath.Join(root, DefaultDir), Patience: 500 * time.Millisecond}
-	readable := func(f folder) (bool, error) { return f.exists() && unix.Access(f.dir, unix.X_OK) == nil, nil }
+	readable := func(f folder) (bool, error) {
+		open := func() (*os.File, error) { return os.OpenInRoot(root, "."+DefaultDir+"/.") } // no link may lead out of it
+		if root == "" || root == "/" {
+			open = func() (*os.File, error) { return os.Open(DefaultDir + "/.") }
+		}
+		dir, err := open()
+		return err == nil && dir.Close() == nil && f.exists(), nil
+	}
 	if found, err := visit(context.Background(), m, readable); !found && err == nil {
 		return ""
 	}

@@ -24,6 +24,14 @@ def test_a_healthy_host_passes(host):
     report.raise_for_status(strict=True)
 
 
+def test_what_was_not_checked_is_named(host):
+    host("v5p-8", "sdk-error")
+    report = tpuprobe.check()
+    assert report.ok and report.unchecked == ("ici-links", "throttling")
+    assert "Not checked: ici-links, throttling" in str(report)
+    assert tpuprobe.check(require="ici-links").status == "unknown"
+
+
 def test_a_failure_raises_only_when_asked(host):
     host("v5p-8", "stray-holder")
     report = tpuprobe.check("preflight")
