@@ -72,6 +72,8 @@ func TestNodeAdvice(t *testing.T) {
 	ofJob := episodes(resting("job", fault("slice-error", 90, 0)))
 	unopened := resting("active", fault("compute", 90, 0))
 	unopened.Profile, unopened.Owner = "preflight", "host"
+	byLabel := episodes(resting("node-label", fault("chips-count", 9, 0)))
+	ofAPod := func(s *snap) { s.Metadata = known(snapshot.Metadata{Slice: known(snapshot.Env{})}) } // 404 for every key
 	repaired := func(s *snap) { s.Past = known(snapshot.Past{Repaired: true}) }
 	for name, tt := range map[string]struct {
 		edit   edit
@@ -95,7 +97,9 @@ func TestNodeAdvice(t *testing.T) {
 		"no memory, and no metadata":  {edit: func(s *snap) { lose(&s.Metadata, timedOut) }, node: Node{DrainedFor: "chips-count"}, want: "hold chips-count"},
 		"acknowledged":                {edit: all(repaired, noLinks), node: Node{DrainedFor: "ici-links"}, want: "well"},
 		"a reason that names no rule": {node: Node{DrainedFor: "no verdict"}, want: "well"},
-		"counted by the label":        {edit: episodes(resting("metadata", fault("chips-count", 9, 0))), want: "drain chips-count"},
+		"counted by the metadata":     {edit: all(episodes(resting("metadata", fault("chips-count", 9, 0))), ofAPod), want: "drain chips-count"},
+		"counted by the label":        {edit: all(byLabel, ofAPod), want: "drain chips-count"},
+		"the label's count is met":    {edit: all(byLabel, func(s *snap) { s.Metadata = known(snapshot.Metadata{NodeChips: known(4)}) }), want: "hold chips-count"},
 		"counted by the site":         {edit: episodes(resting("expect-chips", fault("chips-count", 9, 0))), want: "drain chips-count"},
 		"the site's count is met":     {edit: episodes(resting("expect-chips", fault("chips-count", 9, 0))), config: Config{ExpectChips: 4}, want: "hold chips-count"},
 		"three failures in a day": {

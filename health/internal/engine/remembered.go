@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tpuprobe/tpuprobe/health/internal/phrase"
+	"github.com/tpuprobe/tpuprobe/health/internal/tpuenv"
 	"github.com/tpuprobe/tpuprobe/health/triage"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
@@ -14,7 +15,8 @@ const (
 	OnJob          = "job"          // a running job; the active test stands in for one
 	OnActive       = "active"       // the active test
 	OnExpectation  = "expect-chips" // the site's count of chips
-	OnMetadata     = "metadata"
+	OnMetadata     = "metadata"     // the accelerator type in it
+	OnNodeLabel    = "node-label"
 	OnTPUEnv       = "tpu-env"
 	OnDriverStatus = "driver-status"
 )
@@ -28,10 +30,13 @@ func (h *Host) lacks(basis string) bool {
 	case OnExpectation:
 		return h.ExpectChips == 0
 	case OnMetadata:
-		meta, read := h.Metadata.Get()
+		meta, _ := h.Metadata.Get()
+		slice, _ := meta.Slice.Get()
+		return slice.First(tpuenv.Type).Value == ""
+	case OnNodeLabel: // GKE's server for pods answers, and hides the node's labels
+		meta, _ := h.Metadata.Get()
 		_, counted := meta.NodeChips.Get()
-		_, described := meta.Slice.Get()
-		return !read || !counted && (!described || GapIsError(meta.NodeChips.Gap())) || GapIsError(meta.Slice.Gap())
+		return !counted
 	case OnTPUEnv:
 		_, read := h.TPUEnv.Get()
 		return !read

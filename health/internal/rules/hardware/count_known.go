@@ -32,7 +32,7 @@ func lostChips(h *engine.Host, bus snapshot.Bus, gen snapshot.Generation) (engin
 		f.Evidence = append(inRows("gone: ", gone), "if they were taken away on purpose, say so with --expect-chips or with tpuprobe history --acknowledge")
 		return f, true
 	case labelled > len(found):
-		return lost(labelled, "the node's label gke-accelerator-count says").Resting(engine.OnMetadata), true
+		return lost(labelled, "the node's label gke-accelerator-count says").Resting(engine.OnNodeLabel), true
 	case provisioned > len(found):
 		return lost(provisioned, "/home/tpu-runtime/tpu-env says").Resting(engine.OnTPUEnv), true
 	}
