@@ -22,7 +22,7 @@ func checksSlice(f *gateFlags, target *onFlags) (bool, error) {
 		ofThisHost = fmt.Errorf("-o %s is about one host, so it does not go with --on", *f.format)
 	}
 	if ofThisHost == nil {
-		return target.wanted("from", "wait", "retry-code", "active", "observe", "state", "if-changed")
+		return target.wanted("from", "wait", "retry-code", "active", "active-for", "observe", "state", "if-changed")
 	}
 	given, err := target.given()
 	if given {

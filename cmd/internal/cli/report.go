@@ -33,8 +33,13 @@ func (a *app) bugReport(ctx context.Context, args []string) error {
 		return err
 	}
 	var logs explain.Report
-	if fs.NArg() > 0 || host.from == "" { // this machine's logs say nothing of another's snapshot
-		logs = a.judgeLogs(ctx, file.Messages, since, fs.Args(), host.opts.Root)
+	if fs.NArg() > 0 {
+		logs = a.judgeLogs(ctx, file.Health.Messages, since, fs.Args(), host.opts.Root)
+	} else if host.from == "" { // this machine's logs say nothing of another's snapshot
+		// A report is often about a host that hangs, and a stuck disk must not hold it up.
+		ctx, cancel := host.deadline(ctx, time.Minute)
+		defer cancel()
+		logs = a.judgeLogs(ctx, file.Health.Messages, since, nil, host.opts.Root)
 	}
 	if err := logs.Err(); err != nil && fs.NArg() > 0 {
 		return errors.New(snapshot.PlainText(err.Error()))

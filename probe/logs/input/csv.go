@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/tpuprobe/tpuprobe/probe/logs"
 )
@@ -19,10 +20,18 @@ type table struct {
 	columns []string
 }
 
-// columnName makes one name of the console's "resource.labels.pod_name" and gcloud's "pod_name".
+// columnName makes one name of the console's "resource.labels.pod_name", gcloud's "pod_name" and "Pod Name".
 func columnName(header string) string {
-	last := header[strings.LastIndexAny(header, "./")+1:]
-	return strings.ToLower(strings.ReplaceAll(strings.Trim(last, "\" \r"), "_", ""))
+	name := strings.Map(func(r rune) rune {
+		if !unicode.IsLetter(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, header)
+	for _, parent := range [...]string{"resourcelabels", "jsonpayload", "sourcelocation", "labelscomputegoogleapiscom"} {
+		name = strings.TrimPrefix(name, parent)
+	}
+	return name
 }
 
 // field returns where a column goes, or nil.
@@ -54,13 +63,16 @@ func (e *entry) field(column string) *string {
 
 func findCSVHeader(head string) (table, bool) {
 	for i, line := range firstLines(head) {
+		if !containsAny(strings.ToLower(line), "payload", "timestamp") {
+			continue
+		}
 		for _, comma := range ",;\t" {
 			t := table{line: i + 1, comma: comma, columns: strings.Split(line, string(comma))}
 			for i, header := range t.columns {
 				t.columns[i] = columnName(header)
 			}
 			has := func(column string) bool { return slices.Contains(t.columns, column) }
-			if len(t.columns) > 1 && has("textpayload") || has("message") && has("timestamp") {
+			if len(t.columns) > 1 && has("textpayload") || has("timestamp") && (has("message") || has("insertid")) {
 				return t, true
 			}
 		}
@@ -95,7 +107,7 @@ func (t table) read(text io.Reader, emit func(logs.Entry)) error {
 				*field = strings.Clone(cell) // the cells share the whole row
 			}
 		}
-		if x.add(line, &e); len(row) < len(t.columns) && e.Timestamp == "" {
+		if x.add(line, &e); len(row) < len(t.columns) {
 			x.flaw = cmp.Or(x.flaw, fmt.Errorf("the row at line %d is cut short or damaged", line))
 		}
 	}

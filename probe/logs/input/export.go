@@ -92,8 +92,8 @@ func (x *export) add(line int, e *entry) bool {
 	text := cmp.Or(e.TextPayload, e.JSONPayload.Message, e.JSONPayload.Msg, e.JSONPayload.Log)
 	switch stream := cmp.Or(e.Stream, e.StreamName); {
 	case text != "":
-		if stamp != "" && !isTime {
-			x.flaw = cmp.Or(x.flaw, fmt.Errorf("line %d has the time %.40q, and not one such as 2026-03-01T12:00:00Z", line, stamp))
+		if !isTime && x.flaw == nil { // then its place among the others is not known
+			x.flaw = fmt.Errorf("line %d has the timestamp %.40q, and not one such as 2026-03-01T12:00:00Z", line, stamp)
 		}
 		x.sorter.add(logs.Entry{Line: line, Time: at, Host: e.host(), Level: e.level(), Text: withoutLineEnd(text)})
 	case e.Log != "" || stream != "":
@@ -106,11 +106,11 @@ func (x *export) add(line int, e *entry) bool {
 }
 
 // addOther takes what is no entry as text, so that nothing is lost.
-func (x *export) addOther(line int, text []byte) {
-	if bytes.Contains(text, []byte("textPayload")) || bytes.Contains(text, []byte("insertId")) {
-		x.flaw = cmp.Or(x.flaw, fmt.Errorf("the entry at line %d is cut short or damaged", line))
+func (x *export) addOther(line int, text string) {
+	if x.flaw == nil && containsAny(text, "textPayload", "insertId", `"stream_name"`, `"log":`) {
+		x.flaw = fmt.Errorf("the entry at line %d is cut short or damaged", line)
 	}
-	x.sorter.add(logs.Entry{Line: line, Text: withoutLineEnd(string(text))})
+	x.sorter.add(logs.Entry{Line: line, Text: withoutLineEnd(text)})
 }
 
 func (x *export) end(err error) error {
@@ -124,7 +124,7 @@ func (x *export) end(err error) error {
 // parseTime reads the forms of the API, of BigQuery and of a spreadsheet. One without a zone is in UTC.
 func parseTime(s string) (time.Time, bool) {
 	s = strings.Replace(strings.TrimSuffix(strings.TrimSpace(s), " UTC"), " ", "T", 1)
-	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04:05"} {
+	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05"} {
 		if t, err := time.Parse(layout, s); err == nil {
 			return t.UTC(), true
 		}
@@ -155,7 +155,7 @@ func readJSON(text io.Reader, emit func(logs.Entry)) error {
 			_ = jsonv1.Unmarshal(piece, &e) // a field of another type leaves the others good
 		}
 		if !x.add(line, &e) {
-			x.addOther(line, piece)
+			x.addOther(line, string(piece))
 		}
 	}))
 }
@@ -191,12 +191,16 @@ func isYAMLExport(head string) bool {
 // apart first, since a decoder would stop at the first flaw and hold one of any size.
 func readYAML(text io.Reader, emit func(logs.Entry)) error {
 	x := newExport(emit)
+	const maxElements = 50_000
 	size := func(data []byte) int { return bytes.Index(data, []byte("\n---")) + 1 }
 	return x.end(eachPiece(text, size, func(line int, document []byte) {
 		var e entry
-		_ = yaml.Unmarshal(document, &e) // as in JSON
+		// The library takes some hundred bytes for each element.
+		if bytes.Count(document, []byte(","))+bytes.Count(document, []byte("\n")) <= maxElements {
+			_ = yaml.Unmarshal(document, &e) // as in JSON
+		}
 		if !x.add(line, &e) {
-			x.addOther(line, document)
+			x.addOther(line, string(document))
 		}
 	}))
 }

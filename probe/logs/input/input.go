@@ -3,6 +3,7 @@
 package input
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -33,6 +34,7 @@ type Input struct {
 	done, total int64
 	seen        map[fileID]bool
 	opened      []logs.Source
+	buffers     [maxLayers + 1]*bufio.Reader // one for each layer of packing, from file to file
 	// loose are the links that lead to nothing, by name, with their targets.
 	loose map[string]string
 	// reported counts the logs that had anything in them, and the gaps.

@@ -117,7 +117,7 @@ func waysToSave(lines []said, random *rand.Rand) map[string][]saved {
 		"JSON":   one(asJSONArray(newestFirst, "  ")), "JSON on one line": one(asJSONArray(newestFirst, "")),
 		"JSON lines": one(asJSONLines(lines)), "YAML": one(asYAML(newestFirst)), "YAML, oldest first": one(asYAML(lines)),
 		"the console's CSV": one("\ufeff" + asCSV(newestFirst, ',', "resource.labels.pod_name", "textPayload", "timestamp")),
-		"gcloud's CSV":      one("Logs\n\n" + asCSV(newestFirst, ';', "pod_name", "text_payload", "timestamp")),
+		"gcloud's CSV":      one("Logs\n\n" + asCSV(newestFirst, ';', "pod_name", "Text Payload", "timestamp")),
 		"tail":              one("$ tail -n 99 */*\n" + tail), "grep": one(grep), "grep -n": one(numbered),
 	}
 }

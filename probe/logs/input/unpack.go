@@ -73,8 +73,12 @@ func packing(head []byte) string {
 
 // unpack reads a file, whatever it is packed in.
 func (in *Input) unpack(src logs.Source, content io.Reader, l layer) {
-	data := bufio.NewReaderSize(content, headSize) // a larger read passes through without a copy
-	head, _ := data.Peek(headSize)                 // an error comes again
+	if in.buffers[l.depth] == nil {
+		in.buffers[l.depth] = bufio.NewReaderSize(nil, headSize) // a larger read passes through without a copy
+	}
+	data := in.buffers[l.depth]
+	data.Reset(content)
+	head, _ := data.Peek(headSize) // an error comes again
 	var err error
 	switch format := packing(head); {
 	case format == "":
