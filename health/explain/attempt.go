@@ -24,6 +24,8 @@ type part struct {
 	log    *logs.Log
 	stream *logs.Stream
 	mixed  bool // several workers wrote it, with no labels
+	// lane counts the logs of other workers that stand before it in the same file, as cat leaves them.
+	lane   int
 	events []*event
 
 	ending *event    // the first that ended it or asked it to end, or nil
@@ -42,10 +44,11 @@ func (j *job) split(log *logs.Log, stream *logs.Stream) []*part {
 		if p.restartsAt(e) {
 			last := p.events[len(p.events)-1]
 			p.end, p.routine = last.Last, last.Routine
-			p = &part{log: log, stream: stream, mixed: p.mixed, start: e.Time}
-			if !e.Exact {
-				p.start = cmp.Or(e.Until, e.Time)
+			next := &part{log: log, stream: stream, mixed: p.mixed, lane: p.lane, start: cmp.Or(e.Until, e.Time)}
+			if e.Exact && p.end.Time.Sub(e.Time) > skew && e.Time.Sub(stream.First).Abs() < longAfter {
+				next.lane++ // time went back to the start
 			}
+			p = next
 			parts = append(parts, p)
 		}
 		p.add(e)

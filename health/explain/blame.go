@@ -14,6 +14,9 @@ import (
 // skew is how far two hosts' stamps of one moment may be apart: a second of each clock.
 const skew = 2 * time.Second
 
+// sameTrouble is how long after a failure a new start is taken for a restart of that job.
+const sameTrouble = time.Hour
+
 // A verdict is the judgement on one attempt of all workers.
 type verdict struct {
 	Attempt
@@ -28,7 +31,7 @@ type verdict struct {
 
 // undoes reports whether an attempt, and not the failed one before it, says how the job fares.
 func (v verdict) undoes(before verdict) bool {
-	isUnrelated := !v.start.IsZero() && !before.End.IsZero() && v.start.Sub(before.End) > time.Hour
+	isUnrelated := !v.start.IsZero() && !before.End.IsZero() && v.start.Sub(before.End) > sameTrouble
 	return before.Cause == nil || v.progressed || v.ownFailure || v.Outcome == Finished || isUnrelated
 }
 

@@ -87,6 +87,7 @@ var outcomes = []example{
 		files{"w0/1.log": trained + bug + ran("exited with code 1"), "w0/2.log": logged(15, 10, 12), "w0/2.json": `{"schema":1,"exit_code":0}`},
 		"failed finished: 12 none", "",
 	},
+	{"workers' logs one after the other", files{"a": trained + bug + trained + missed(60, 0)}, "failed: 9 job []", ""},
 	{"two streams of one process", files{"job.out": logged(500, 0, 9), "job.err": started + bug}, "failed: 9 job []", ""},
 	{
 		"a worker that was not restarted",

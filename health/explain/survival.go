@@ -65,13 +65,13 @@ func wentOn(e *event, end, routine logs.Place) bool {
 	if routine.At <= e.Last.At || e.Last.Time.IsZero() {
 		lasted = 0
 	}
-	isKnown := e.weight != unknown && e.weight != wrapper || e.raised == inHelper && e.Before.Text != "" && !isThread(e)
+	isKnown := e.weight == specific || e.weight == lostPeer || e.weight == general && e.fromRuntime()
 	switch {
 	case e.weight == stalled, e.entry != nil && e.entry.Owner == triage.Hardware && !e.isRemark():
 		return false
 	case e.level == logs.Info:
 		return lines > adjacent+adjacent
-	case isKnown && !e.isRemark():
+	case isKnown && !e.isRemark(), e.raised == inHelper && !isThread(e):
 		return lasted >= 2*time.Minute || lines >= 1000
 	case routine.At <= e.Last.At:
 		return lines >= 100
@@ -106,6 +106,8 @@ func (j *job) concerns(a *attempt, e *event) bool {
 		return j.Now.IsZero() || !e.log.Local || j.Now.Sub(at) < 24*time.Hour
 	case isKill:
 		return end.Sub(at) < time.Minute && at.Before(latest)
+	case !slices.ContainsFunc(a.parts, (*part).isOutput): // libtpu's log alone does not show that a restart worked
+		return a.start.Sub(at) < sameTrouble && at.Before(latest)
 	}
 	return a.start.Sub(at) < time.Minute && at.Before(latest)
 }

@@ -55,14 +55,16 @@ func newJob(all []logs.Log, o Options) *job {
 		}
 		for k := range log.Streams {
 			stream := &log.Streams[k]
-			who := identify(log, stream, names)
-			w := known[who]
-			if w == nil {
-				w = &worker{id: logs.NoWorker}
-				known[who], j.workers = w, append(j.workers, w)
+			for _, p := range j.split(log, stream) {
+				who := identify(log, stream, names)
+				who.lane = p.lane
+				w := known[who]
+				if w == nil {
+					w = &worker{id: logs.NoWorker}
+					known[who], j.workers = w, append(j.workers, w)
+				}
+				w.id, w.name, w.parts = max(w.id, stream.Worker), cmp.Or(w.name, stream.Host), append(w.parts, p)
 			}
-			w.id, w.name = max(w.id, stream.Worker), cmp.Or(w.name, stream.Host)
-			w.parts = append(w.parts, j.split(log, stream)...)
 		}
 	}
 	j.joinLoneOutput()
@@ -117,18 +119,19 @@ func stem(name string) string {
 type identity struct {
 	worker int
 	name   string
+	lane   int
 }
 
 func identify(log *logs.Log, stream *logs.Stream, names map[int]string) identity {
 	switch {
 	case log.Local:
-		return identity{logs.NoWorker, ""}
+		return identity{worker: logs.NoWorker}
 	case stream.Worker == logs.NoWorker && log.Kind == logs.Libtpu:
-		return identity{logs.NoWorker, cmp.Or(stream.Host, path.Dir(log.Name))}
+		return identity{worker: logs.NoWorker, name: cmp.Or(stream.Host, path.Dir(log.Name))}
 	case stream.Worker == logs.NoWorker:
-		return identity{logs.NoWorker, cmp.Or(stream.Host, stem(log.Name))}
+		return identity{worker: logs.NoWorker, name: cmp.Or(stream.Host, stem(log.Name))}
 	case !stream.Labelled || stream.Host == "":
-		return identity{stream.Worker, ""}
+		return identity{worker: stream.Worker}
 	}
 	// The slices of one job count their workers alike. A restarted pod has five other characters at its end.
 	name := stream.Host
@@ -138,7 +141,7 @@ func identify(log *logs.Log, stream *logs.Stream, names map[int]string) identity
 	if names[stream.Worker] = cmp.Or(names[stream.Worker], name); names[stream.Worker] == name {
 		name = ""
 	}
-	return identity{stream.Worker, name}
+	return identity{worker: stream.Worker, name: name}
 }
 
 // isOutput reports whether a part is of what the job printed, which alone knows how the job fared.

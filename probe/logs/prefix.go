@@ -33,7 +33,7 @@ func (l *line) inherit(wrapper line) {
 	if l.origin == (origin{}) {
 		l.origin = wrapper.origin
 	}
-	if l.process == "" {
+	if l.process == "" && l.rank == 0 {
 		l.process, l.rank = wrapper.process, wrapper.rank
 	}
 	if wrapper.stamp.hasZone {
@@ -66,7 +66,7 @@ func parseLine(text string) line {
 			break
 		}
 	}
-	if indented && !l.stamp.exists && l.origin == (origin{}) && l.process == "" {
+	if indented && !l.stamp.exists && l.origin == (origin{}) && l.process == "" && l.rank == 0 {
 		return line{body: text}
 	}
 	if l.level == NoLevel && shaped(l.body, `{"`) {

@@ -44,13 +44,27 @@ func readStep(body string) (r report, isStep bool) {
 	case hasLoss && (at >= 0 || isBar):
 	case at < 0, containsAny(text, "fail", "error", "checkpoint", "sav", "restor", "resum", "start", "compil", " : "):
 		return r, false // Docker has steps too
-	case at > 1 && !containsAny(text, "complete", "acc", "reward", "seconds", "step_time", "/s", "train"):
+	case !beginsClause(text[:at]) && !hasMeasurement(text[at:]): // it is in a sentence
 		return r, false
 	}
 	if counts && !containsAny(text[:at], "eval", "valid", "test") {
 		r.number, r.form = number, formOfStep(text[:at+len("step")])
 	}
 	return r, true
+}
+
+func beginsClause(before string) bool {
+	before = strings.TrimSpace(before)
+	return before == "" || strings.ContainsAny(before[len(before)-1:], "[]:|") || strings.HasSuffix(before, "completed")
+}
+
+func hasMeasurement(text string) bool {
+	for i := range len(text) {
+		if shaped(text[i:], "9.9") {
+			return true
+		}
+	}
+	return false
 }
 
 // counter finds a word that is followed by a number, as in "step 7", "step: 7" or "'global_step': 7".

@@ -28,7 +28,10 @@ type traceback struct {
 // cutHeader reports whether a line begins a traceback, and returns what stands before the header.
 func cutHeader(body string) (margin string, ok bool) {
 	margin, rest, ok := strings.Cut(body, tracebackHeader)
-	return margin, ok && strings.Trim(rest, ": ─╮") == "" && !isCode(body)
+	if !ok || strings.Trim(rest, ": ─╮") != "" || isCode(body) {
+		return "", false
+	}
+	return margin, true
 }
 
 // inside returns a line's text without the traceback's margin.

@@ -45,7 +45,7 @@ func commands() []command {
 		{
 			name: "explain", args: "[FILE|FOLDER|-]...",
 			summary: "tell from a job's logs why it died, and which host was first",
-			about:   "Reads the logs of one job, from any number of hosts, or else this host's libtpu logs and\nkernel log. Exits 0 when it finds no failure, 1 when it finds one, and 2 when it can read nothing.",
+			about:   "Reads the logs of one job, from any number of hosts, or else this host's libtpu logs and\nkernel log. Exits 1 when it gives a cause; else 0, or 2 if an input could not be read.",
 			example: "tpuprobe explain logs/\nkubectl logs -l job-name=train --prefix --timestamps --tail=-1 | tpuprobe explain -\ntpuprobe explain --since 2h",
 			run:     (*app).explain,
 		},
