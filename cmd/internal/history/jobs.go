@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -142,7 +143,7 @@ func weigh(attempts []reports.Attempt) {
 		a := &attempts[i]
 		if p := previous[a.Job]; p != nil && isLoss(*p) {
 			if wait := a.Start.Sub(p.Start).Seconds() - p.Seconds; wait > 0 && wait <= relaunchWithin.Seconds() {
-				p.LostSeconds += wait
+				p.LostSeconds += math.Round(wait)
 			}
 		}
 		if previous[a.Job] = a; a.LastStep != nil {
@@ -150,7 +151,7 @@ func weigh(attempts []reports.Attempt) {
 			furthest[a.Job] += *a.StepsGained
 		}
 		if isLoss(*a) {
-			a.LostSeconds = secondsWithoutGain(*a)
+			a.LostSeconds = math.Round(secondsWithoutGain(*a))
 		}
 		if a.Outcome == explain.Finished {
 			delete(furthest, a.Job)

@@ -15,15 +15,16 @@ const attemptsShown = 12
 // jobHistory lists the last attempts, and the time that each kind of cause has cost.
 func jobHistory(attempts []reports.Attempt, losses []reports.Loss, st Style) string {
 	var b strings.Builder
-	line := func(format string, args ...any) {
-		b.WriteString(hang(snapshot.PlainText(strings.TrimRight(fmt.Sprintf(format, args...), " ")), "    ", st) + "\n")
+	line := func(indent, text string) {
+		b.WriteString(indent + hang(snapshot.PlainText(strings.TrimRight(text, " ")), indent, st) + "\n")
 	}
-	const row = "%-12s  %-6s  %-7s  %-8s  %-14s  %s"
-	line(row, "STARTED", "JOB", "TOOK", "OUTCOME", "STEP", "CAUSE")
+	const row = "%-12s  %-6s  %-6s  %-8s  %s"
+	line("", fmt.Sprintf(row, "STARTED", "JOB", "TOOK", "OUTCOME", "LAST STEP"))
 	if earlier := len(attempts) - attemptsShown; earlier > 0 {
-		line("%d earlier; -o json lists all", earlier)
+		line("", fmt.Sprintf("%d earlier; -o json lists all", earlier))
 		attempts = attempts[earlier:]
 	}
+	var lastCause string
 	for _, a := range attempts {
 		took, step, cause := lasted(a.Seconds), "", ""
 		if a.LastStep != nil {
@@ -35,13 +36,21 @@ func jobHistory(attempts []reports.Attempt, losses []reports.Loss, st Style) str
 		case a.Cause != nil:
 			cause = withOwner(a.Cause.Summary, string(a.Cause.Owner))
 		}
-		line(row, a.Start.UTC().Format(historyTime), a.Job, took, a.Outcome, step, cause)
+		line("", fmt.Sprintf(row, a.Start.UTC().Format(historyTime), a.Job, took, a.Outcome, step))
+		switch cause {
+		case "":
+		case lastCause:
+			line("  ", "the same")
+		default:
+			line("  ", cause)
+		}
+		lastCause = cause
 	}
 	if len(losses) > 0 {
 		b.WriteString("\ntime lost, from the last new step to the next start:\n")
 	}
 	for _, l := range losses {
-		line("  %-7s  %s, %s", lasted(l.Seconds), withOwner(l.Code, string(l.Owner)), countOf(l.Times, "time", "times"))
+		line("  ", fmt.Sprintf("%-6s  %s, %s", lasted(l.Seconds), withOwner(l.Code, string(l.Owner)), countOf(l.Times, "time", "times")))
 	}
 	return b.String()
 }
