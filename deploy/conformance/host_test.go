@@ -85,10 +85,19 @@ func (h host) killChip(t *testing.T) (revive func()) {
 	return func() { write(t, status, alive) }
 }
 
-// setDefaults points the systemd units and the Slurm scripts at the host, by
-// the file in which a site keeps its settings.
+// configure replaces the host's config file.
+func (h host) configure(t *testing.T, config string) {
+	t.Helper()
+	write(t, filepath.Join(h.root, "etc/tpuprobe/config.yaml"), config)
+}
+
+// setDefaults points the shipped files at the host, by the file in which a site keeps its settings.
 func (h host) setDefaults(t *testing.T, env ...string) {
 	t.Helper()
+	write(t, "/etc/default/tpuprobe", h.defaults(env...))
+}
+
+func (h host) defaults(env ...string) string {
 	var file strings.Builder
 	// Each simulated host has a past of its own, and time enough on a busy machine.
 	own := []string{"TPUPROBE_STATE=" + h.state(), "TPUPROBE_TIMEOUT=30s", "PROLOG_SQUEUE_WAIT=60s"}
@@ -96,5 +105,5 @@ func (h host) setDefaults(t *testing.T, env ...string) {
 		name, value, _ := strings.Cut(entry, "=")
 		file.WriteString(name + "='" + value + "'\n")
 	}
-	write(t, "/etc/default/tpuprobe", file.String())
+	return file.String()
 }

@@ -101,7 +101,7 @@ func await(t *testing.T, get func() string, parts ...string) string {
 		select {
 		case <-tick.C:
 		case <-deadline:
-			t.Fatalf("waited for %q, last got %q", parts, got)
+			t.Fatalf("waited for %q, last got %q", parts, got[max(0, len(got)-6000):])
 		}
 	}
 }
@@ -119,6 +119,13 @@ func contains(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	if !hasAll(text, parts) {
 		t.Errorf("want %q in:\n%s", parts, text)
+	}
+}
+
+func lacks(t *testing.T, text, part string) {
+	t.Helper()
+	if strings.Contains(text, part) {
+		t.Errorf("want no %q in:\n%s", part, text)
 	}
 }
 

@@ -55,7 +55,7 @@ func sandboxed(t *testing.T, tools []string, body func()) {
 		args = append(args, filepath.Dir(path))
 	}
 	args = append(args, "--", self, "-inside", "-dist", *dist, "-release", *release,
-		"-test.v", "-test.timeout=10m", "-test.run=^"+t.Name()+"$")
+		"-test.v", "-test.parallel=8", "-test.timeout=10m", "-test.run=^"+t.Name()+"$")
 	cmd := exec.Command("./sandbox", args...)
 	// The sandbox ends with the thread that started it, even after a kill.
 	runtime.LockOSThread()

@@ -8,242 +8,288 @@ import (
 	"testing"
 )
 
-// The node's name is not the host's, which the scripts have to allow for. The
-// lines after Include shorten the wait, and run the prolog through a link, as sites do.
-const slurmConf = `
-ClusterName=test
-SlurmctldHost=tpu0(127.0.0.1)
-SlurmUser=root
-StateSaveLocation=/run/slurm-state
-SlurmdSpoolDir=/run/slurm-spool
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-MpiDefault=none
-MailProg=/bin/true
-SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
-SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0
-Include /usr/share/tpuprobe/slurm/tpuprobe.conf
-HealthCheckInterval=2
-Prolog=/etc/slurm/prolog.d/*
-NodeName=node-a NodeHostname=tpu0 NodeAddr=127.0.0.1 CPUs=2
-PartitionName=tpu Nodes=node-a Default=YES
-`
+const (
+	inService = "idle|none"
+	noBreaker = "DRAIN_PERCENT=100" // where tests share a cluster
+	// noProbation ends a drain as soon as the hardware passes.
+	noProbation = "thresholds: {well_for: 0s}\n"
+)
 
-// startSlurm starts a one-node cluster, and waits for the node to be idle.
-func startSlurm(t *testing.T) {
-	t.Helper()
-	write(t, "/etc/slurm/slurm.conf", slurmConf)
-	check(t, os.MkdirAll("/etc/slurm/prolog.d", 0o755))
-	check(t, os.Symlink("/usr/share/tpuprobe/slurm/prolog", "/etc/slurm/prolog.d/50-tpuprobe"))
-	// Nothing here uses cgroups, but slurmd ends if it has to detect their version and finds none.
-	write(t, "/etc/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n")
-	for _, dir := range []string{"/run/munge", "/run/slurm-state", "/run/slurm-spool"} {
-		check(t, os.Mkdir(dir, 0o755))
-	}
-	must(t, "mungekey", "--create", "--keyfile=/run/munge/key")
-	daemon(t, command(nil, "munged", "--foreground", "--force", "--key-file=/run/munge/key"))
-	await(t, func() string { return run(t, exec.Command("munge", "-n")).String() }, "MUNGE:")
-	daemon(t, command(nil, "slurmctld", "-D"))
-	daemon(t, command(nil, "slurmd", "-D", "-N", "node-a"))
-	await(t, nodeState(t), "idle|none")
-}
-
-// nodeState returns a function that gives STATE|REASON.
-func nodeState(t *testing.T) func() string {
-	return func() string {
-		r := run(t, exec.Command("sinfo", "--noheader", "--Node", "--format=%T|%E"))
-		return r.stdout + r.stderr
-	}
-}
-
-// healthCheck runs the script to its end. Where it must change nothing, there
-// is no other way to know that it has run.
-func healthCheck(t *testing.T) {
-	t.Helper()
-	succeed(t, command([]string{"SLURMD_NODENAME=node-a"}, "/usr/share/tpuprobe/slurm/healthcheck"))
-}
-
-var slurmTools = []string{"slurmctld", "slurmd", "munged"}
-
-func TestSlurmHealthCheck(t *testing.T) {
+// Each case has a node of its own, so all run side by side. TestNight has Slurm itself call the health check.
+func TestSlurm(t *testing.T) {
 	parallel(t)
 	sandboxed(t, slurmTools, func() {
 		syslog := startSyslog(t, "tpuprobe: ")
-		// All outlive the subtests, as Slurm checks at any moment.
-		h, dead, unreadable := startHost(t, "v6e-4", "job"), startHost(t, "v4-8", "dead-chip"), startHost(t, "v6e-4", "no-sysfs")
-		hung, linkDown := startHost(t, "v5p-8", "multislice-hang"), startHost(t, "v5p-8", "ici-down")
-		flaky := startHost(t, "v4-8")
-		h.setDefaults(t)
-		startSlurm(t)
-
-		t.Run("drains on a fault, follows its cause, and resumes", func(t *testing.T) {
-			restore := h.loseNode(t)
-			await(t, nodeState(t), "drained|tpuprobe: device-nodes: ")
-			dead.setDefaults(t)
-			await(t, nodeState(t), "drained|tpuprobe: chip-status: ")
-			linkDown.setDefaults(t)
-			await(t, nodeState(t), "drained|tpuprobe: ici-links: ")
-			restore()
-			h.setDefaults(t)
-			await(t, nodeState(t), "idle|none")
-			await(t, syslog, "draining node-a: tpuprobe: device-nodes: ", "resuming node-a")
-		})
-
-		t.Run("does not drain for a job's own error", func(t *testing.T) {
-			hung.setDefaults(t)
-			healthCheck(t)
-			contains(t, nodeState(t)(), "idle", "|none")
-			contains(t, run(t, command(hung.env, "tpuprobe", "check", "-o", "findings")).String(), "exit 1", "fail job ")
-		})
-
-		t.Run("drains for a fault beside a job's error", func(t *testing.T) {
-			restore := hung.loseNode(t)
-			await(t, nodeState(t), "drained|tpuprobe: device-nodes: ")
-			restore()
-			await(t, nodeState(t), "idle|none")
-		})
-
-		t.Run("does not resume after a fault that a reboot did not mend", func(t *testing.T) {
-			flaky.reboot(t)
-			flaky.setDefaults(t)
-			revive := flaky.killChip(t)
-			await(t, nodeState(t), "drained|tpuprobe: chip-status: ")
-			revive()
-			flaky.reboot(t)
-			await(t, nodeState(t), "idle|none")
-
-			revive = flaky.killChip(t)
-			await(t, nodeState(t), "drained|tpuprobe: chip-status: ")
-			revive()
-			await(t, nodeState(t), "drained|tpuprobe: fault-repeats: ")
-			must(t, "tpuprobe", "history", "--acknowledge", "--state", flaky.state())
-			await(t, nodeState(t), "idle|none")
-		})
-
-		t.Run("neither takes over nor ends an administrator's drain", func(t *testing.T) {
-			must(t, "scontrol", "update", "NodeName=node-a", "State=DRAIN", "Reason=upgrading tpuprobe: back soon")
-			dead.setDefaults(t)
-			await(t, syslog, "already out of service (upgrading tpuprobe: back soon), and also: tpuprobe: chip-status: ")
-			h.setDefaults(t)
-			healthCheck(t)
-			contains(t, nodeState(t)(), "drained", "|upgrading tpuprobe: back soon\n")
-			must(t, "scontrol", "update", "NodeName=node-a", "State=RESUME")
-			// A check that saw the dead chip may still be ending.
-			await(t, nodeState(t), "idle|none")
-		})
-
-		t.Run("without a verdict it says why, and changes nothing", func(t *testing.T) {
-			h.setDefaults(t, "TPUPROBE_EXPECT_CHIPS=four")
-			await(t, syslog, "leaving node-a as it is: no verdict: ", "four")
-			unreadable.setDefaults(t)
-			await(t, syslog, "leaving node-a as it is: no verdict: chips-present: ")
-			contains(t, nodeState(t)(), "idle", "|none")
-
-			dead.setDefaults(t)
-			await(t, nodeState(t), "drained|tpuprobe: chip-status: ")
-			unreadable.setDefaults(t)
-			healthCheck(t)
-			contains(t, nodeState(t)(), "drained|tpuprobe: chip-status: ")
-		})
-
-		t.Run("DRAIN_ON_UNKNOWN drains, and says why", func(t *testing.T) {
-			unreadable.setDefaults(t, "DRAIN_ON_UNKNOWN=yes")
-			await(t, nodeState(t), "drained|tpuprobe: no verdict: chips-present: ")
-			h.setDefaults(t)
-			await(t, nodeState(t), "idle|none")
-		})
-
-		t.Run("keeps the site's own skips", func(t *testing.T) {
-			dead.setDefaults(t, "TPUPROBE_SKIP=chip-status")
-			healthCheck(t)
-			contains(t, nodeState(t)(), "idle", "|none")
-			write(t, dead.root+"/etc/tpuprobe/config.yaml", "levels: {chip-status: {cron: off}}\n")
-			dead.setDefaults(t)
-			healthCheck(t)
-			contains(t, nodeState(t)(), "idle", "|none")
+		separateNodes(t)
+		c := cluster{real: []node{"node-a"}, simulated: numbered("sim", len(slurmCases))}
+		c.start(t)
+		t.Run("side by side", func(t *testing.T) {
+			t.Run("jobs", func(t *testing.T) {
+				t.Parallel()
+				testJobs(t, c.real[0], syslog)
+			})
+			for i, tt := range slurmCases {
+				t.Run(tt.name, func(t *testing.T) {
+					t.Parallel()
+					tt.test(t, c.simulated[i])
+				})
+			}
 		})
 	})
 }
 
-// submit queues a batch job, and returns its id and a function that gives its state.
-func submit(t *testing.T, script string) (id string, state func() string) {
+// is makes the node a new host with those faults.
+func (n node) is(t *testing.T, accelerator string, faults ...string) host {
 	t.Helper()
-	id = strings.TrimSpace(succeed(t, command(nil, "sbatch", "--parsable", "--output=/dev/null", "--wrap", script)))
-	t.Cleanup(func() { run(t, exec.Command("scancel", id)) })
-	return id, func() string { return must(t, "scontrol", "show", "job", id) }
+	h := startHost(t, accelerator, faults...)
+	n.becomes(t, h, noBreaker)
+	return h
 }
 
-func TestSlurmProlog(t *testing.T) {
+var slurmCases = []struct {
+	name string
+	test func(*testing.T, node)
+}{
+	{"drains on a fault, says what ends that, and resumes after the probation", func(t *testing.T, n node) {
+		h := n.is(t, "v4-8", "job")
+		contains(t, n.checked(t), inService)
+		revive := h.killChip(t)
+		contains(t, n.checked(t), "drained|tpuprobe: chip-status: ", "; ends ", "draining "+string(n))
+		revive()
+		contains(t, n.checked(t), "drained|tpuprobe: chip-status: ", "; ends ")
+		h.configure(t, noProbation)
+		contains(t, n.checked(t), inService, "resuming "+string(n))
+	}},
+	{"a dead link stays drained until its rule passes", func(t *testing.T, n node) {
+		// With no state folder, only the drain's reason remembers the rule.
+		for _, state := range []string{t.TempDir(), ""} {
+			checkedAs := func(faults ...string) string {
+				h := startHost(t, "v5p-8", faults...)
+				h.configure(t, noProbation)
+				n.becomes(t, h, noBreaker, "TPUPROBE_STATE="+state)
+				forgetSDKReading(t, state)
+				return n.checked(t)
+			}
+			for _, fault := range []string{"ici-down", "sdk-error", "broken-libtpu", "containers-only", "no-sysfs"} {
+				contains(t, checkedAs(fault), "drained|tpuprobe: ici-links: ")
+			}
+			contains(t, checkedAs(), inService)
+		}
+	}},
+	{"a job's error drains nothing, and hides no fault", func(t *testing.T, n node) {
+		h := n.is(t, "v5p-8", "multislice-hang")
+		h.configure(t, noProbation)
+		contains(t, n.checked(t), inService)
+		contains(t, run(t, command(h.env, "tpuprobe", "check", "-o", "findings")).String(), "exit 1", "fail job ")
+		restore := h.loseNode(t)
+		contains(t, n.checked(t), "drained|tpuprobe: device-nodes: ")
+		restore()
+		contains(t, n.checked(t), inService)
+	}},
+	{"an agent that restarts drains nothing", func(t *testing.T, n node) {
+		for _, fault := range []string{"agent-down", "agent-killed"} {
+			n.is(t, "v6e-4", fault)
+			contains(t, n.checked(t), inService)
+			succeed(t, n.script("prolog"))
+		}
+	}},
+	{"a fault that a reboot did not mend needs an acknowledgement", func(t *testing.T, n node) {
+		h := n.is(t, "v4-8")
+		h.configure(t, noProbation)
+		for range 2 {
+			h.reboot(t)
+			contains(t, n.checked(t), inService)
+			revive := h.killChip(t)
+			contains(t, n.checked(t), "drained|tpuprobe: chip-status: ")
+			revive()
+		}
+		contains(t, n.checked(t), "drained|tpuprobe: fault-repeats: ", "--acknowledge")
+		succeed(t, command(h.env, "tpuprobe", "history", "--acknowledge"))
+		contains(t, n.checked(t), inService)
+	}},
+	{"neither takes over nor ends an administrator's drain", func(t *testing.T, n node) {
+		must(t, "scontrol", "update", "NodeName="+string(n), "State=DRAIN", "Reason=upgrading tpuprobe: back soon")
+		n.is(t, "v4-8", "dead-chip")
+		contains(t, n.checked(t), "already out of service (upgrading tpuprobe: back soon), and also: tpuprobe: chip-status: ")
+		n.is(t, "v4-8")
+		contains(t, n.checked(t), "drained|upgrading tpuprobe: back soon\n")
+	}},
+	{"without a verdict it says why, and changes nothing unless told to", func(t *testing.T, n node) {
+		h, unreadable := startHost(t, "v6e-4"), n.is(t, "v6e-4", "no-sysfs")
+		contains(t, n.checked(t), inService, "as it is: no verdict: chips-present: ")
+		n.becomes(t, h, "TPUPROBE_EXPECT_CHIPS=four")
+		contains(t, n.checked(t), inService, "as it is: no verdict: ", "four")
+		n.becomes(t, unreadable, noBreaker, "DRAIN_ON_UNKNOWN=yes")
+		contains(t, n.checked(t), "drained|tpuprobe: no verdict: chips-present: ")
+		n.becomes(t, h)
+		contains(t, n.checked(t), inService)
+	}},
+	{"both scripts keep the site's own skips", func(t *testing.T, n node) {
+		h := startHost(t, "v4-8", "dead-chip")
+		for _, site := range []struct{ variable, config string }{
+			{"chip-status", ""}, {"", "skip: [chip-status]\n"}, {"", "levels: {chip-status: {cron: off}}\n"},
+		} {
+			h.configure(t, site.config)
+			n.becomes(t, h, noBreaker, "TPUPROBE_SKIP="+site.variable)
+			succeed(t, n.script("prolog"))
+			contains(t, n.checked(t), inService)
+		}
+	}},
+	{"both scripts take TPUPROBE_STRICT as the binary does", func(t *testing.T, n node) {
+		h := startHost(t, "v6e-4", "pcie-errors")
+		for value, want := range map[string]string{"0": inService, "1": "drained|tpuprobe: pci-errors: ", "TRUE": "drained|"} {
+			n.becomes(t, h, noBreaker, "TPUPROBE_STRICT="+value)
+			for _, script := range []string{"healthcheck", "prolog"} {
+				run(t, n.script(script))
+				contains(t, n.state(t)(), want)
+				run(t, exec.Command("scontrol", "update", "NodeName="+string(n), "State=UNDRAIN"))
+			}
+		}
+	}},
+	{"the prolog knows what another service has seen", func(t *testing.T, n node) {
+		h := startHost(t, "v5p-8", "ici-down")
+		n.becomes(t, h, noBreaker, "TPUPROBE_STATE=")
+		succeed(t, n.script("prolog")) // it loads no libtpu
+		run(t, command(h.env, "tpuprobe", "check", "--state", h.state()))
+		contains(t, run(t, n.script("prolog")).String(), "exit 1", "tpuprobe: ici-links: ")
+	}},
+	{"a fault that only the prolog met has its probation too", func(t *testing.T, n node) {
+		h := n.is(t, "v4-8")
+		revive := h.killChip(t)
+		contains(t, run(t, n.script("prolog")).String(), "exit 1")
+		revive()
+		contains(t, n.checked(t), "drained|tpuprobe: chip-status: ")
+		h.configure(t, noProbation)
+		contains(t, n.checked(t), inService)
+	}},
+	{"with PROVE, chips that compute wrongly stay out", func(t *testing.T, n node) {
+		state := t.TempDir()
+		checkedAs := func(faults ...string) string {
+			h := startHost(t, "v6e-4", faults...)
+			h.configure(t, noProbation)
+			n.becomes(t, h, noBreaker, "PROVE=yes", "TPUPROBE_STATE="+state)
+			return n.checked(t)
+		}
+		contains(t, checkedAs("dead-chip"), "drained|tpuprobe: chip-status: ")
+		contains(t, checkedAs("containers-only"), "drained|tpuprobe: proof: compute: ", "no libtpu")
+		contains(t, checkedAs("wrong-bit"), "drained|tpuprobe: proof: compute: ")
+		contains(t, checkedAs("wrong-bit"), "drained|", "wrong result", "; ends by --active or --acknowledge")
+		contains(t, checkedAs(), "drained|", "has passed the test of its chips")
+		contains(t, checkedAs(), inService, "and so does the test of its chips")
+	}},
+	{"a trial touches nothing, however its setting is spelt", func(t *testing.T, n node) {
+		h := startHost(t, "v4-8")
+		h.configure(t, noProbation)
+		revive := h.killChip(t)
+		for _, value := range []string{"yes", "1", "True", "yse"} {
+			n.becomes(t, h, noBreaker, "DRY_RUN="+value)
+			contains(t, run(t, n.script("prolog")).String(), "exit 0", "would have refused job 7: tpuprobe: chip-status: ")
+			contains(t, n.checked(t), inService)
+		}
+		revive()
+		contains(t, n.checked(t), "would have resumed "+string(n)+" (count 1)")
+		h.killChip(t)
+		contains(t, n.checked(t), inService, "would have drained "+string(n)+" (count 2)")
+	}},
+}
+
+// forgetSDKReading stands for the minute after which libtpu's SDK may be read again.
+func forgetSDKReading(t *testing.T, state string) {
+	t.Helper()
+	if state != "" {
+		check(t, os.RemoveAll(state+"/sdk"))
+	}
+}
+
+// testJobs has slurmd run the prolog before real jobs.
+func testJobs(t *testing.T, n node, syslog func() string) {
+	completes := func(t *testing.T) {
+		t.Helper()
+		_, state := submit(t, "true")
+		await(t, state, "JobState=COMPLETED", "Restarts=0")
+	}
+
+	t.Run("slurmd's own limits and packages do not count", func(t *testing.T) {
+		n.is(t, "v6e-4", "low-memlock", "cpu-jax")
+		completes(t)
+	})
+
+	t.Run("a running job is no stray holder, and is not tested under", func(t *testing.T) {
+		n.is(t, "v4-8")
+		started := t.TempDir() + "/started"
+		id, state := submit(t, fmt.Sprintf("touch %q; sleep infinity", started))
+		await(t, func() string { return run(t, exec.Command("ls", started)).String() }, "exit 0")
+		n.is(t, "v4-8", "stray-holder")
+		completes(t)
+		contains(t, n.checked(t), "|none")
+
+		h := startHost(t, "v4-8")
+		h.configure(t, noProbation)
+		n.becomes(t, h, noBreaker, "PROVE=yes")
+		revive := h.killChip(t)
+		contains(t, n.checked(t), "draining|tpuprobe: chip-status: ")
+		revive()
+		contains(t, n.checked(t), "draining|tpuprobe: proof: ", "waits for the node's jobs")
+		must(t, "scancel", id)
+		await(t, state, "JobState=CANCELLED")
+		await(t, n.state(t), "drained|")
+		contains(t, n.checked(t), inService)
+	})
+
+	t.Run("a read that hangs lets the job start, and the log says why", func(t *testing.T) {
+		n.becomes(t, startHost(t, "v6e-4", "stuck-sysfs"), "TPUPROBE_TIMEOUT=")
+		completes(t)
+		await(t, syslog, " unchecked: no verdict: chip", "timed out")
+	})
+
+	t.Run("a typo in the settings lets the job start, and is logged", func(t *testing.T) {
+		write(t, "/etc/default/tpuprobe-"+string(n), "TPUPROBE_SKIP='disk-space\n")
+		completes(t)
+		await(t, syslog, " unchecked: /etc/slurm/prolog.d/50-tpuprobe broke off")
+	})
+
+	t.Run("a node with no TPU can opt out", func(t *testing.T) {
+		write(t, "/etc/default/tpuprobe-"+string(n), "exit 0\n")
+		succeed(t, n.script("prolog"))
+		contains(t, n.checked(t), "|none")
+	})
+
+	t.Run("a holder that is no job's drains the node and requeues the job", func(t *testing.T) {
+		n.becomes(t, startHost(t, "v6e-4", "stray-holder"), noBreaker, "PROLOG_WAIT=500ms")
+		_, state := submit(t, "true")
+		await(t, state, "JobState=PENDING", "Restarts=1")
+		await(t, n.state(t), "drained|tpuprobe prolog: devices-free: ")
+		contains(t, n.checked(t), "drained|tpuprobe prolog: devices-free: ")
+	})
+}
+
+func TestSlurmBreaker(t *testing.T) {
 	parallel(t)
 	sandboxed(t, slurmTools, func() {
-		syslog := startSyslog(t, "tpuprobe: ")
-		idle, busy := startHost(t, "v6e-4"), startHost(t, "v6e-4", "stray-holder")
-		rootsOwn, unreadable := startHost(t, "v6e-4", "low-memlock", "cpu-jax"), startHost(t, "v6e-4", "no-sysfs")
-		stuck := startHost(t, "v6e-4", "stuck-sysfs")
-		idle.setDefaults(t)
-		startSlurm(t)
-		completes := func(t *testing.T) {
-			t.Helper()
-			_, state := submit(t, "true")
-			await(t, state, "JobState=COMPLETED", "Restarts=0")
+		c := cluster{real: []node{"node-a"}, simulated: numbered("sim", 11)}
+		c.start(t)
+		h := startHost(t, "v6e-4", "no-driver")
+		// As Notepad saves it.
+		write(t, "/etc/default/tpuprobe", "\ufeff"+strings.ReplaceAll(h.defaults(), "\n", "\r\n"))
+		must(t, "scontrol", "update", "NodeName=sim0", "State=DRAIN", "Reason=not ours")
+		held := func() int { return strings.Count(drainedNodes(t), " tpuprobe: driver-bound: ") }
+
+		// A prolog gives up on its turn quickly, so on a busy machine it can take a second round.
+		for held() < 2 && !t.Failed() {
+			before, refused := held(), 0
+			for _, r := range allAtOnce(t, "prolog", c.simulated[1:]) {
+				refused += r.code
+			}
+			if now := held(); now > 2 || now == before || refused != now {
+				t.Errorf("%d prologs refused their job, and these nodes are drained:\n%s", refused, drainedNodes(t))
+			}
 		}
+		contains(t, c.real[0].checked(t), inService, "BREAKER: not draining node-a, as tpuprobe already holds 2 of 12 nodes")
+		_, state := submit(t, "true")
+		await(t, state, "JobState=COMPLETED", "Restarts=0")
+		contains(t, must(t, "scontrol", "show", "reservation"), "No reservations")
 
-		t.Run("a healthy node runs the job", completes)
-
-		t.Run("slurmd's own limits and packages do not count", func(t *testing.T) {
-			rootsOwn.setDefaults(t)
-			completes(t)
-		})
-
-		t.Run("another job's chips do not count", func(t *testing.T) {
-			started := t.TempDir() + "/started"
-			id, state := submit(t, fmt.Sprintf("touch %q; sleep infinity", started))
-			await(t, func() string { return run(t, exec.Command("ls", started)).String() }, "exit 0")
-			busy.setDefaults(t)
-			completes(t)
-			healthCheck(t)
-			contains(t, nodeState(t)(), "|none")
-			must(t, "scancel", id)
-			await(t, state, "JobState=CANCELLED")
-			await(t, nodeState(t), "idle|none")
-		})
-
-		t.Run("without a verdict the job starts, and the log says why", func(t *testing.T) {
-			unreadable.setDefaults(t)
-			completes(t)
-			await(t, syslog, " unchecked: no verdict: chips-present: ")
-		})
-
-		t.Run("a typo in the settings lets the job start, and is logged", func(t *testing.T) {
-			write(t, "/etc/default/tpuprobe", "TPUPROBE_SKIP='disk-space\n")
-			completes(t)
-			await(t, syslog, " unchecked: /etc/slurm/prolog.d/50-tpuprobe broke off")
-		})
-
-		t.Run("a read that hangs lets the job start", func(t *testing.T) {
-			stuck.setDefaults(t, "TPUPROBE_TIMEOUT=")
-			completes(t)
-			await(t, syslog, " unchecked: no verdict: chip", "timed out")
-		})
-
-		t.Run("a node with no TPU can opt out", func(t *testing.T) {
-			write(t, "/etc/default/tpuprobe", "exit 0\n")
-			completes(t)
-			healthCheck(t)
-			contains(t, nodeState(t)(), "|none")
-		})
-
-		t.Run("a holder that is no job's drains the node and requeues the job", func(t *testing.T) {
-			busy.setDefaults(t, "PROLOG_WAIT=1s")
-			_, state := submit(t, "true")
-			await(t, state, "JobState=PENDING", "Restarts=1")
-			await(t, nodeState(t), "drained|tpuprobe prolog: devices-free: ")
-			await(t, syslog, "draining node-a: tpuprobe prolog: devices-free: ")
-
-			healthCheck(t)
-			contains(t, nodeState(t)(), "drained", "|tpuprobe prolog: devices-free: ")
-		})
+		h.setDefaults(t, "DRAIN_PERCENT=25")
+		contains(t, c.real[0].checked(t), "drained|tpuprobe: driver-bound: ")
 	})
 }

@@ -11,72 +11,63 @@ esac
 
 if [ -r /etc/default/tpuprobe ]; then
 	set -a
-	# shellcheck source=/dev/null
-	. /etc/default/tpuprobe
+	# Without the byte order mark and the carriage returns that an editor on Windows adds.
+	eval "$(LC_ALL=C sed '1s/^\xef\xbb\xbf//; s/\r$//' /etc/default/tpuprobe)"
 	set +a
 fi
 
 node=${SLURMD_NODENAME:-$(hostname -s)}
+state=${TPUPROBE_STATE-/var/lib/tpuprobe}
 
-# log MESSAGE: Slurm discards most of what its scripts print, so this also goes to syslog.
+# log MESSAGE [LEVEL]: Slurm discards most of what its scripts print, so this also goes to syslog.
 log() {
 	printf 'tpuprobe: %s\n' "$1" >&2
-	logger -t tpuprobe -p daemon.warning -- "$1"
+	logger -t tpuprobe -p "daemon.${2:-warning}" -- "$1"
 }
 
-# check FLAG...: sets status to tpuprobe's exit code, and findings to its output:
-# a line of "STATUS OWNER ACTION CODE RULE: summary" for each finding that counts.
-check() {
-	findings=$(tpuprobe check -o findings "$@" 2>&1)
-	status=$?
+# is_on NAME VALUE CAUTIOUS: succeeds if a setting says yes. One that says neither counts as CAUTIOUS.
+is_on() {
+	case $2 in
+	[Yy] | [Yy][Ee][Ss] | [Tt][Rr][Uu][Ee] | [Oo][Nn] | 1) return 0 ;;
+	"" | [Nn] | [Nn][Oo] | [Ff][Aa][Ll][Ss][Ee] | [Oo][Ff][Ff] | 0) return 1 ;;
+	esac
+	log "$1=$2 is neither yes nor no, and counts as $3"
+	[ "$3" = yes ]
 }
 
-# A holder of the chips is the host's problem only if it is no job of Slurm's.
-holder='fail host (stop-holder|wait) '
-
-# found PATTERN: succeeds if a finding starts with PATTERN, and sets line to the
-# rule and summary of the first. Holders do not count.
-found() {
-	line=$(printf '%s\n' "$findings" | grep -Ev "^$holder" | grep -E -m 1 "^$1 " | cut -d ' ' -f 5-)
-	[ -n "$line" ]
+# judge FLAG...: sets advice to drain, hold, well or unknown, and cause to "RULE: summary".
+judge() {
+	output=$(tpuprobe check --profile cron -o node "$@" 2>&1)
+	status=$? answer='^(drain|hold|well|unknown)( |$)'
+	line=$(printf '%s\n' "$output" | grep -E -m 1 "$answer")
+	# The rest is tpuprobe's own trouble, such as a wrong setting or a state folder that is full.
+	trouble=$(printf '%s\n' "$output" | grep -Ev -m 1 "$answer")
+	if [ -z "$line" ]; then
+		line="unknown ${trouble:-exit status $status}"
+	elif [ -n "$trouble" ]; then
+		log "$trouble"
+	fi
+	advice=${line%% *} cause=${line#* }
+	[ "$advice" = unknown ] || return 0
+	cause="no verdict: $cause"
+	# Not by default, as one typo in a config file that all nodes share would reach them all.
+	if [ "$status" -gt 1 ] && is_on DRAIN_ON_UNKNOWN "${DRAIN_ON_UNKNOWN:-}" no; then
+		advice=drain
+	fi
 }
 
-# no_verdict: succeeds if the check could not tell, and sets line to the cause.
-no_verdict() {
-	[ "$status" -gt 1 ] || return
-	# A crash, a wrong setting or a missing binary explains itself in the first line.
-	found unknown || line=$(printf '%s\n' "${findings:-exit status $status}" | head -n 1)
-	line="no verdict: $line"
+# judge_and_record FLAG...: also writes the result in the node's state folder.
+judge_and_record() {
+	judge ${state:+--state "$state"} --metadata="${TPUPROBE_METADATA:-true}" "$@"
 }
 
-# unfit: succeeds if the last check should take the node out of service, and sets
-# line to the cause. By default an unknown verdict does not, as one typo in a
-# config file that all nodes share would drain the cluster.
-unfit() {
-	found 'fail (hardware|host)' && return
-	[ "${TPUPROBE_STRICT:-}" = true ] && found 'warn (hardware|host)' && return
-	[ "${DRAIN_ON_UNKNOWN:-no}" = yes ] && no_verdict
-}
-
-# current_reason: prints why the node is drained or down, if it is.
-current_reason() {
-	record=$(scontrol show node "$node") || {
-		log "cannot read the state of $node"
-		return 1
-	}
-	printf '%s\n' "$record" | sed -n '/^ *Reason=/{s/^ *Reason=//;s/ \[[^][]*\]$//;p;q;}'
-}
-
-# drain REASON: leaves another's reason in place. Were it replaced, healthcheck
-# would later resume a node that somebody took out on purpose.
-drain() {
-	reason=$(current_reason) || return
-	case $reason in
-	"$1") ;;
-	"" | "tpuprobe: "*)
-		log "draining $node: $1"
-		scontrol update NodeName="$node" State=DRAIN Reason="$1" || log "cannot drain $node"
-		;;
-	*) log "$node is already out of service ($reason), and also: $1" ;;
+# with_ending: prints the cause, and what ends a drain for it unless it says so itself.
+with_ending() {
+	case $cause in
+	*"; ends "*) printf '%s\n' "$cause" ;;
+	*) printf '%s\n' "$cause; ends once this has passed and the hardware has stayed well" ;;
 	esac
 }
+
+# shellcheck source-path=SCRIPTDIR source=node.sh
+. "$folder/node.sh"
