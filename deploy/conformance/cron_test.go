@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestCronMailsOnlyWhenSomethingIsWrong(t *testing.T) {
+func TestCronMailsWhenTheHostsStateChanges(t *testing.T) {
 	parallel(t)
 	sandboxed(t, []string{"cron", "crontab"}, func() {
 		const path = "/usr/share/tpuprobe/cron/tpuprobe"
@@ -17,25 +17,31 @@ func TestCronMailsOnlyWhenSomethingIsWrong(t *testing.T) {
 		// None of the machine's own jobs may run.
 		must(t, "rm", "-rf", "/etc/crontab", "/etc/cron.d", "/var/spool/cron/crontabs")
 
+		// One host through time, which has the crontab's own state folder.
 		for _, tt := range []struct {
-			name, accelerator string
-			faults            []string
-			want              string
+			name   string
+			faults []string
+			want   string
 		}{
-			{"idle", "v6e-4", nil, ""},
-			{"busy", "v6e-4", []string{"job"}, ""},
-			{"a warning", "v6e-4", []string{"hbm-full"}, "hbm-pressure"},
-			{"a failure", "v4-8", []string{"dead-chip"}, "chip-status"},
-			{"no verdict", "v6e-4", []string{"no-sysfs"}, "chips-present"},
+			{"idle", nil, ""},
+			{"a job's warning", []string{"hbm-full"}, ""},
+			{"a job's failure", []string{"multislice-hang"}, ""},
+			{"a failure", []string{"dead-chip"}, "chip-status"},
+			{"the same failure", []string{"dead-chip"}, ""},
+			{"its end", nil, "PASS"},
+			{"no verdict", []string{"no-sysfs"}, "chips-present"},
 		} {
 			t.Run(tt.name, func(t *testing.T) {
-				h := startHost(t, tt.accelerator, tt.faults...)
-				mail := runCron(t, strings.Join(h.env, "\n")+"\n"+crontab)
+				h := startHost(t, "v4-8", tt.faults...)
+				write(t, h.root+"/proc/sys/kernel/random/boot_id", read(t, "/proc/sys/kernel/random/boot_id"))
+				write(t, "/etc/default/tpuprobe", strings.Replace(h.defaults(), "TPUPROBE_STATE=", "UNUSED=", 1))
+				mail := runCron(t, crontab)
 				if (mail == "") != (tt.want == "") || !strings.Contains(mail, tt.want) || strings.Contains(mail, "\x1b") {
 					t.Errorf("want plain mail about %q, got %q", tt.want, mail)
 				}
 			})
 		}
+		contains(t, must(t, "tpuprobe", "history"), "chip-status")
 	})
 }
 
