@@ -4,9 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"net/url"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -18,14 +16,9 @@ import (
 func startDevicePlugin(t *testing.T) {
 	t.Helper()
 	const labels = `{accelerator_id="77-0",make="cloud-tpu",model="tpu-v4-podslice",tpu_topology="2x2x1"}`
-	listener, err := net.Listen("tcp", nodeIP+":2112")
-	check(t, err)
-	t.Cleanup(func() { check(t, listener.Close()) })
-	go func() {
-		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			_, _ = io.WriteString(w, "tensorcore_utilization_node"+labels+" 41\nmemory_bandwidth_utilization_node"+labels+" 25\n")
-		}))
-	}()
+	listen(t, nodeIP+":2112", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "tensorcore_utilization_node"+labels+" 41\nmemory_bandwidth_utilization_node"+labels+" 25\n")
+	})
 }
 
 type relabeling struct {
@@ -69,10 +62,9 @@ func scrapeJob(t *testing.T, file string, p pod) string {
 		}
 		return list
 	}
-	const node = "gke-tpu-1a2b3c4d-x7k2"
 	return fmt.Sprintf("- {job_name: %s, static_configs: [{targets: [%q], labels: {node: %s, __meta_kubernetes_pod_node_name: %[3]s}}],"+
 		" relabel_configs: [%s], metric_relabel_configs: [%s]}\n",
-		file, target, node, configs(e.Relabelings), configs(append(e.MetricRelabelings, e.MetricRelabeling...)))
+		file, target, gkeNode, configs(e.Relabelings), configs(append(e.MetricRelabelings, e.MetricRelabeling...)))
 }
 
 func TestPrometheusAnswersTheDashboard(t *testing.T) {
@@ -86,12 +78,13 @@ func TestPrometheusAnswersTheDashboard(t *testing.T) {
 		p.mount(t, p.Containers[0])
 		daemon(t, p.command(p.Containers[0]))
 
-		dir := t.TempDir()
-		write(t, dir+"/config.yaml", "global: {scrape_interval: 2s}\nscrape_configs:\n"+scrapeJob(t, "pod-monitor.yaml", p)+scrapeJob(t, "pod-monitoring.yaml", p))
-		daemon(t, command(nil, "prometheus", "--config.file", dir+"/config.yaml", "--storage.tsdb.path", dir+"/data", "--web.listen-address=127.0.0.1:9090"))
-		query := func(expr string) func() string {
-			return fetch("http://127.0.0.1:9090/api/v1/query?query=" + url.QueryEscape(expr))
-		}
+		// A second host vanishes, for the panels on those.
+		lost := serve(t, startHost(t, "v6e-4"), "lost", 8450)
+		startPrometheus(t, "global: {scrape_interval: 2s, evaluation_interval: 2s}\nrule_files: ["+alertRules+"]\nscrape_configs:\n"+
+			scrapeJob(t, "pod-monitor.yaml", p)+scrapeJob(t, "pod-monitoring.yaml", p)+
+			"- {job_name: lost, static_configs: [{targets: ['"+lost.address+"']}]}\n")
+		await(t, query(`tpuprobe:host{host="lost"}`), `"value":[`)
+		lost.stop()
 		const slice = "gke-tpu-1a2b3c4d"
 		await(t, query(`count(tpuprobe_info{slice="`+slice+`", accelerator="v6e-4"})`), `,"2"]`)
 		await(t, query("tpuprobe_tensorcore_utilization_ratio"), `,"0.41"]`)
@@ -110,7 +103,7 @@ func TestPrometheusAnswersTheDashboard(t *testing.T) {
 			t.Run(panel.Title, func(t *testing.T) {
 				for _, target := range panel.Targets {
 					// Without its default, a query on a misspelt metric has no answer.
-					expr := strings.NewReplacer("$slice", slice, " or vector(0)", "").Replace(target.Expr)
+					expr := strings.NewReplacer("$slice", slice+"|slice-of-lost", "$__range", "1h", " or vector(0)", "").Replace(target.Expr)
 					await(t, query(expr), `"status":"success"`, `"value":[`)
 				}
 			})

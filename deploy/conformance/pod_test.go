@@ -19,6 +19,7 @@ import (
 const (
 	manifests = "../kubernetes"
 	nodeIP    = "127.0.0.3"
+	gkeNode   = "gke-tpu-1a2b3c4d-x7k2"
 )
 
 // A pod runs the containers of a shipped manifest as plain processes, with the
@@ -68,6 +69,7 @@ func daemonSetPodIn(t *testing.T, folder, name string, h host) pod {
 func newPod(t *testing.T, folder string, spec corev1.PodSpec, h host) pod {
 	t.Helper()
 	p := pod{spec, h.env, map[string]string{}}
+	p.NodeName = gkeNode
 	for _, v := range spec.Volumes {
 		if v.HostPath != nil {
 			p.volumes[v.Name] = filepath.Join(h.root, v.HostPath.Path)

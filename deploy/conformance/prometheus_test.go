@@ -21,23 +21,25 @@ func lint(t *testing.T, page string) {
 	}
 }
 
-// alerts checks that a page which stays the same for 40 minutes fires just
+// alerts checks that a page which stays the same for 70 minutes fires just
 // these alerts. It ties the rules to the names and labels that the binary writes.
 func alerts(t *testing.T, page string, want ...string) {
 	t.Helper()
-	test := "rule_files: [" + alertRules + "]\ntests:\n- interval: 1m\n  input_series:\n"
+	test := "rule_files: [" + alertRules + "]\nevaluation_interval: 5m\ntests:\n- interval: 1m\n  input_series:\n"
+	rules := read(t, alertRules)
 	for line := range strings.Lines(page) {
-		if !strings.HasPrefix(line, "tpuprobe_") {
+		// promtool is slow to load the series that no rule reads.
+		if name := line[:max(0, strings.IndexAny(line, "{ "))]; !strings.HasPrefix(name, "tpuprobe_") || !strings.Contains(rules, name) {
 			continue
 		}
 		i := strings.LastIndexByte(line, ' ')
-		series, values := line[:i], strings.TrimSpace(line[i:])+"x40"
+		series, values := line[:i], strings.TrimSpace(line[i:])+"x70"
 		if strings.HasPrefix(series, "tpuprobe_last_run_timestamp_seconds") {
-			values = "0+60x40" // promtool's clock starts at zero
+			values = "0+60x70" // promtool's clock starts at zero
 		}
 		test += fmt.Sprintf("  - {series: %q, values: %q}\n", series, values)
 	}
-	test += "  promql_expr_test:\n  - eval_time: 40m\n    expr: group by (alertname) (ALERTS)\n    exp_samples:\n"
+	test += "  promql_expr_test:\n  - eval_time: 70m\n    expr: group by (alertname) (ALERTS)\n    exp_samples:\n"
 	for _, name := range want {
 		test += fmt.Sprintf("    - {labels: '{alertname=%q}', value: 1}\n", name)
 	}
@@ -48,10 +50,15 @@ func alerts(t *testing.T, page string, want ...string) {
 
 func TestPromtool(t *testing.T) {
 	parallel(t)
-	sandboxed(t, []string{"promtool"}, func() {
+	sandboxed(t, []string{"promtool", "amtool"}, func() {
 		must(t, "promtool", "check", "rules", "--lint-fatal", alertRules)
 		must(t, "promtool", "test", "rules", "../prometheus/alerts_test.yaml")
-		used := regexp.MustCompile(`tpuprobe_\w+`).FindAllString(read(t, alertRules), -1)
+		must(t, "amtool", "check-config", alertRoutes)
+		contains(t, read(t, "../../docs/rollout.md"), "\n## Runbook\n")
+		for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, alertRules), -1) {
+			contains(t, read(t, "../../docs/rollout.md"), "`"+alert[1]+"`")
+		}
+		var seen string
 
 		for _, tt := range []struct {
 			name, accelerator string
@@ -66,25 +73,25 @@ func TestPromtool(t *testing.T) {
 			{"a job's warning", "v6e-4", []string{"hbm-full"}, nil},
 			{"a hung job", "v5p-8", []string{"multislice-hang"}, nil},
 			{"preemption", "v5e-4", []string{"maintenance-due-preempted"}, []string{"TPUSliceEnding"}},
-			{"dead chip", "v4-8", []string{"dead-chip"}, []string{"TPUSliceFault", "TPURuleFailing"}},
+			{"no libtpu", "v6e-8", []string{"containers-only"}, []string{"TPURuleUnchecked"}},
+			{"dead chip", "v4-8", []string{"dead-chip"}, []string{"TPUSliceFault"}},
 			{"unreadable bus", "v6e-4", []string{"no-sysfs"}, []string{"TPUHealthUnknown"}},
 		} {
 			t.Run(tt.name, func(t *testing.T) {
 				h := startHost(t, tt.accelerator, tt.faults...)
-				h.env = h.with("TPUPROBE_METADATA=true")
-				daemon(t, command(h.env, "tpuprobe", "serve", "--profile", "cron"))
+				h.env = h.with("TPUPROBE_METADATA=true", "TPUPROBE_TIMEOUT=2m")
+				daemon(t, command(h.env, "tpuprobe", "serve"))
 				for _, page := range []string{
 					run(t, command(h.env, "tpuprobe", "check", "-o", "prometheus")).stdout,
 					await(t, fetch("http://127.0.0.1:8441/metrics"), "tpuprobe_status{"),
 				} {
 					lint(t, page)
 					alerts(t, page, tt.want...)
-					if strings.Contains(page, "tpuprobe_finding") && tt.want == nil {
-						contains(t, page, used...)
-					}
+					seen += page
 				}
 			})
 		}
+		contains(t, seen, regexp.MustCompile(`tpuprobe_\w+`).FindAllString(read(t, alertRules), -1)...)
 	})
 }
 
