@@ -84,7 +84,7 @@ func TestAPIServer(t *testing.T) {
 		})
 
 		t.Run("accepts the variants", func(t *testing.T) {
-			must(t, "kubectl", "apply", "--validate=strict", "--warnings-as-errors", "--dry-run=server", "-k", withLinks(t))
+			must(t, "kubectl", "apply", "--validate=strict", "--warnings-as-errors", "--dry-run=server", "-k", withComponent(t, "links"))
 			// The restricted standard forbids host paths, host pids and added capabilities, as Autopilot does.
 			must(t, "kubectl", "create", "namespace", "restricted")
 			must(t, "kubectl", "label", "namespace", "restricted", "pod-security.kubernetes.io/warn=restricted")
@@ -100,31 +100,95 @@ func TestAPIServer(t *testing.T) {
 			contains(t, r.stderr, "unknown field", "hostPid")
 		})
 
-		t.Run("the detector sets and clears the node's condition", func(t *testing.T) {
-			if r := apply(t, "apiVersion: v1\nkind: Node\nmetadata: {name: node-a}"); r.code != 0 {
-				t.Fatal(r)
-			}
-			h := startHost(t, "v6e-4")
-			restore := h.loseNode(t)
-			p := daemonSetPod(t, "tpuprobe-detector", h)
-			p.NodeName = "node-a"
-			p.env = append(p.env, "KUBERNETES_SERVICE_HOST=127.0.0.1", "KUBERNETES_SERVICE_PORT=6443", "DETECT_IN_A_ROW=1")
-			const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
-			write(t, account+"ca.crt", read(t, apiServerCA))
-			write(t, account+"token", strings.TrimSpace(must(t, "kubectl", "create", "token", "-n", "tpuprobe", p.ServiceAccountName)))
-			must(t, "install", detector, "/node-problem-detector")
-			if r := p.initialize(t); r.code != 0 {
-				t.Fatal(r)
-			}
-			p.mount(t, p.Containers[0])
-			daemon(t, p.command(p.Containers[0]))
+		t.Run("only monitoring may reach serve", func(t *testing.T) {
+			policy := must(t, "kubectl", "get", "networkpolicy", "-n", "tpuprobe", "tpuprobe", "-o",
+				"jsonpath={.spec.podSelector.matchLabels}{.spec.policyTypes}{.spec.ingress[*].from[*].*.matchExpressions[*].values}")
+			labels := must(t, "kubectl", "get", "daemonset", "-n", "tpuprobe", "tpuprobe", "-o", "jsonpath={.spec.template.metadata.labels}")
+			contains(t, policy, labels+`["Ingress"]["tpuprobe","monitoring",`)
+			contains(t, must(t, "kubectl", "kustomize", manifests+"/autopilot"), "kind: NetworkPolicy")
+		})
 
-			condition := func() string {
-				return must(t, "kubectl", "get", "node", p.NodeName, "-o", `jsonpath={.status.conditions[?(@.type=="TPUUnhealthy")]}`)
-			}
-			await(t, condition, `"status":"True"`, `"reason":"TPUCheckFailed"`, `"message":"device-nodes: `)
+		t.Run("the breaker refuses a taint once a tenth of the nodes have it", testTaintBreaker)
+
+		if r := apply(t, "apiVersion: v1\nkind: Node\nmetadata: {name: "+gkeNode+"}"); r.code != 0 {
+			t.Fatal(r)
+		}
+		must(t, "install", detector, "/node-problem-detector")
+		conditions := func() string {
+			return must(t, "kubectl", "get", "node", gkeNode, "-o", "jsonpath={.status.conditions}")
+		}
+		h := startHost(t, "v6e-4")
+		restore := h.loseNode(t)
+
+		t.Run("in a trial the detector logs and counts, and sets nothing", func(t *testing.T) {
+			folder := withComponent(t, "trial")
+			must(t, "kubectl", "apply", "--validate=strict", "--warnings-as-errors", "--dry-run=server", "-k", folder)
+			lacks(t, must(t, "kubectl", "kustomize", folder), "ClusterRoleBinding")
+			cmd := runDetector(t, daemonSetPodIn(t, folder, "tpuprobe-detector", h))
+			await(t, fetch("http://127.0.0.1:8443/metrics"), `problem_counter{reason="TPUCheckFailed"} 1`)
+			contains(t, read(t, cmd.Stderr.(*os.File).Name()), "would have drained: device-nodes: ")
+			lacks(t, conditions(), "TPU")
+		})
+
+		t.Run("the detector sets and clears the node's condition", func(t *testing.T) {
+			p := daemonSetPod(t, "tpuprobe-detector", h)
+			project(t, p.volumes["config"], map[string]string{"config.yaml": noProbation})
+			runDetector(t, p)
+			await(t, conditions, `"reason":"TPUCheckFailed","status":"True","type":"TPUUnhealthy"`, `"message":"device-nodes: `, "; ends ")
 			restore()
-			await(t, condition, `"status":"False"`)
+			await(t, conditions, `"status":"False","type":"TPUUnhealthy"`)
 		})
 	})
+}
+
+// runDetector starts node-problem-detector as the pod would, with its service account.
+func runDetector(t *testing.T, p pod) *exec.Cmd {
+	t.Helper()
+	p.env = append(p.env, "KUBERNETES_SERVICE_HOST=127.0.0.1", "KUBERNETES_SERVICE_PORT=6443", "DETECT_IN_A_ROW=1")
+	const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
+	write(t, account+"ca.crt", read(t, apiServerCA))
+	write(t, account+"token", strings.TrimSpace(must(t, "kubectl", "create", "token", "-n", "tpuprobe", p.ServiceAccountName)))
+	cmd := startDetector(t, p).command(p.Containers[0])
+	daemon(t, cmd)
+	return cmd
+}
+
+// The Node Readiness Controller does not run here. This is its kind, with no schema.
+const readinessRuleKind = `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodereadinessrules.readiness.node.x-k8s.io
+spec:
+  group: readiness.node.x-k8s.io
+  scope: Cluster
+  names: {kind: NodeReadinessRule, plural: nodereadinessrules}
+  versions:
+    - {name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+`
+
+// testTaintBreaker plays the controller: it taints a node, and writes the rule's status.
+func testTaintBreaker(t *testing.T) {
+	if r := apply(t, readinessRuleKind+"---\n{apiVersion: v1, kind: Node, metadata: {name: next}}"); r.code != 0 {
+		t.Fatal(r)
+	}
+	rule := read(t, manifests+"/operators/node-readiness-rule.yaml")
+	await(t, func() string { return apply(t, rule).String() }, "exit 0")
+	taint := func(args ...string) func() string {
+		return func() string {
+			return run(t, exec.Command("kubectl", append([]string{"taint", "node", "next"}, args...)...)).String()
+		}
+	}
+	const ours = "readiness.k8s.io/tpu-unhealthy:NoSchedule"
+	contains(t, taint(ours)(), "exit 0")
+	contains(t, taint(ours+"-")(), "exit 0")
+	for _, tt := range []struct {
+		held, nodes int
+		want        string
+	}{{2, 8, "BREAKER: tpuprobe already holds 2 nodes"}, {1, 8, "exit 0"}, {6, 64, "holds 6 nodes"}, {5, 64, "exit 0"}} {
+		list := strings.Repeat(`,{"taintStatus":"Present"}`, tt.held) + strings.Repeat(`,{"taintStatus":"Absent"}`, tt.nodes-tt.held)
+		must(t, "kubectl", "patch", "nodereadinessrule", "tpu-healthy", "--type=merge", "-p", `{"status":{"nodeEvaluations":[`+list[1:]+`]}}`)
+		await(t, taint(ours, "--dry-run=server"), tt.want)
+		contains(t, taint("other:NoSchedule", "--dry-run=server")(), "exit 0")
+	}
 }

@@ -3,9 +3,11 @@ package conformance
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,27 +16,57 @@ import (
 // serveURL is where the DaemonSet's pod answers.
 const serveURL = "http://" + podIP + ":8441"
 
-func TestDaemonSetsReadTheConfigMap(t *testing.T) {
+func TestDaemonSetsAgree(t *testing.T) {
 	parallel(t)
 	sandboxed(t, []string{"kubectl"}, func() {
-		h := startHost(t, "v6e-4")
-		configured := func(t *testing.T, name string) pod {
-			p := daemonSetPod(t, name, h)
-			project(t, p.volumes["config"], map[string]string{"config.yaml": "expect_chips: 8\n"})
-			if r := p.initialize(t); r.code != 0 {
-				t.Fatal(r)
+		// Workload Identity answers a pod with 404, and one on the node's network gets the real server.
+		const nodeServer, podServer = "127.0.0.1:8470", "127.0.0.1:8471"
+		var poolChips atomic.Int32
+		listen(t, podServer, http.NotFound)
+		listen(t, nodeServer, func(w http.ResponseWriter, r *http.Request) {
+			if !strings.HasSuffix(r.URL.Path, "/kube-labels") {
+				http.NotFound(w, r)
+				return
 			}
-			p.mount(t, p.Containers[0])
-			return p
+			fmt.Fprintf(w, "cloud.google.com/gke-accelerator-count=%d,cloud.google.com/gke-tpu-accelerator=tpu-v6e-slice", poolChips.Load())
+		})
+		const silence = "silences: [{rule: device-nodes, hosts: ['gke-tpu-*'], reason: known}]\n"
+
+		for _, tt := range []struct {
+			name, accelerator, fault string
+			poolChips                int32
+			config, fails            string
+		}{
+			{"a pool of four chips", "v6e-4", "containers-only", 4, "", ""},
+			{"a pool of eight", "v6e-8", "containers-only", 8, "", ""},
+			{"a node of that pool that boots with four", "v6e-4", "containers-only", 8, "", "chips-count: "},
+			{"a fault", "v6e-4", "node-is-directory", 4, "", "device-nodes: "},
+			{"a silence by the node's name", "v6e-4", "node-is-directory", 4, silence, ""},
+			{"an agent out of reach", "v6e-4", "agent-down", 4, "", ""},
+		} {
+			t.Run(tt.name, func(t *testing.T) {
+				poolChips.Store(tt.poolChips)
+				h := startHost(t, tt.accelerator, tt.fault)
+				configured := func(name string) pod {
+					p := daemonSetPod(t, name, h)
+					p.env = append(p.env, "GCE_METADATA_HOST="+map[bool]string{true: nodeServer, false: podServer}[p.HostNetwork])
+					project(t, p.volumes["config"], map[string]string{"config.yaml": tt.config})
+					return p
+				}
+				condition, ready := allWell, "ready: "
+				if tt.fails != "" {
+					condition, ready = "TPUUnhealthy=True "+tt.fails, "not ready: "+tt.fails
+				}
+				t.Run("detector", func(t *testing.T) {
+					contains(t, startDetector(t, configured("tpuprobe-detector")).settle(t), condition)
+				})
+				p := configured("tpuprobe")
+				p.mount(t, p.Containers[0])
+				daemon(t, p.command(p.Containers[0]))
+				await(t, func() string { return "^" + fetch(serveURL+"/readyz")() }, "^"+ready)
+				contains(t, fetch(serveURL+"/metrics")(), `host="`+gkeNode+`"`)
+			})
 		}
-		t.Run("serve", func(t *testing.T) {
-			p := configured(t, "tpuprobe")
-			daemon(t, p.command(p.Containers[0]))
-			await(t, fetch(serveURL+"/readyz"), "not ready: chips-count: ")
-		})
-		t.Run("detector", func(t *testing.T) {
-			contains(t, detector{configured(t, "tpuprobe-detector")}.settle(t), "TPUUnhealthy=True chips-count: ")
-		})
 	})
 }
 

@@ -71,6 +71,7 @@ func TestDetectorPlugin(t *testing.T) {
 		}{
 			{"idle", "v6e-4", nil, allWell},
 			{"a hung job", "v5p-8", []string{"multislice-hang"}, allWell},
+			{"the agent restarts", "v6e-4", []string{"agent-down"}, allWell},
 			{"dead chip", "v4-8", []string{"dead-chip"}, "TPUUnhealthy=True chip-status: "},
 			{"no driver", "v6e-8", []string{"no-driver"}, "TPUUnhealthy=True driver-bound: "},
 			{"a read hangs", "v6e-4", []string{"stuck-sysfs"}, "TPUUnhealthy=False \nTPUProbeFailing=True chip-status: "},
@@ -91,7 +92,7 @@ func TestDetectorPlugin(t *testing.T) {
 			config := filepath.Join(d.volumes["config"], "config.yaml")
 			write(t, config, "expect_chip: 4\n")
 			contains(t, d.settle(t), "TPUUnhealthy=False \nTPUProbeFailing=True ", "config")
-			write(t, config, "expect_chips: 4\n")
+			write(t, config, "")
 			h.loseNode(t)
 			contains(t, d.settle(t), "TPUUnhealthy=True device-nodes: ", "TPUProbeFailing=False")
 			write(t, config, "expect_chip: 4\n")
@@ -108,31 +109,53 @@ func TestDetectorPlugin(t *testing.T) {
 				d.round(t)
 				revive()
 			}
-			contains(t, d.settle(t), "TPUUnhealthy=True fault-repeats: ")
-			succeed(t, d.command(d.Containers[0], "/opt/tpuprobe/tpuprobe", "history", "--acknowledge"))
+			contains(t, d.settle(t), "TPUUnhealthy=True fault-repeats: ", "--acknowledge")
+			// In the other DaemonSet's pod, as both have one memory.
+			p := daemonSetPod(t, "tpuprobe", h)
+			unmount := p.mount(t, p.Containers[0])
+			succeed(t, p.command(p.Containers[0], "tpuprobe", "history", "--state=/host/var/lib/tpuprobe", "--acknowledge"))
+			unmount()
+			contains(t, d.settle(t), allWell)
+		})
+
+		t.Run("a mended chip keeps the condition through its probation", func(t *testing.T) {
+			h := startHost(t, "v4-8")
+			d := startDetector(t, daemonSetPod(t, "tpuprobe-detector", h))
+			revive := h.killChip(t)
+			contains(t, d.settle(t), "TPUUnhealthy=True chip-status: ", "; ends ")
+			revive()
+			contains(t, d.settle(t), "TPUUnhealthy=True chip-status: ", "; ends ")
+			write(t, filepath.Join(d.volumes["config"], "config.yaml"), noProbation)
 			contains(t, d.settle(t), allWell)
 		})
 
 		t.Run("with the links component, a dead link sets the condition", func(t *testing.T) {
 			h := startHost(t, "v5p-8", "ici-down")
-			p := daemonSetPodIn(t, withLinks(t), "tpuprobe-detector", h)
+			p := daemonSetPodIn(t, withComponent(t, "links"), "tpuprobe-detector", h)
 			copier := p.InitContainers[slices.IndexFunc(p.InitContainers, func(c corev1.Container) bool { return c.Name == "libtpu" })]
 			// The simulated host's libtpu stands for the one in the site's image.
 			libtpu := strings.TrimSpace(must(t, "find", h.root, "-name", "libtpu.so", "-print", "-quit"))
 			must(t, "install", "-D", libtpu, copier.Command[len(copier.Command)-2])
 			must(t, "cp", libtpu+".settings", filepath.Join(p.volumes["bin"], "libtpu.so.settings"))
-			contains(t, startDetector(t, p).settle(t), "TPUUnhealthy=True ici-links: ")
+			d := startDetector(t, p)
+			contains(t, d.settle(t), "TPUUnhealthy=True ici-links: ")
+
+			// It stays when the links can no longer be seen.
+			write(t, filepath.Join(p.volumes["config"], "config.yaml"), noProbation)
+			write(t, filepath.Join(p.volumes["bin"], "libtpu.so"), "")
+			forgetSDKReading(t, h.state())
+			contains(t, d.settle(t), "TPUUnhealthy=True ici-links: ")
 		})
 	})
 }
 
-// withLinks returns a copy of the manifests that has the links component switched on.
-func withLinks(t *testing.T) string {
+// withComponent returns a copy of the manifests that has a component switched on.
+func withComponent(t *testing.T, name string) string {
 	t.Helper()
 	folder := t.TempDir()
 	check(t, os.CopyFS(folder, os.DirFS(manifests)))
 	path := filepath.Join(folder, "kustomization.yaml")
-	write(t, path, strings.Replace(read(t, path), "# components:", "components:", 1))
+	write(t, path, strings.Replace(read(t, path), "# - "+name, "  - "+name, 1))
 	return folder
 }
 

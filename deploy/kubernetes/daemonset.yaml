@@ -45,8 +45,12 @@ spec:
           image: tpuprobe
           command: [/usr/bin/tpuprobe]
           # The kubelet's probes come to the pod's address, not to loopback.
-          args: [serve, --root=/host, --state=/var/lib/tpuprobe, --metadata, "--listen=:8441", "--grpc-listen=:8442"]
+          args: [serve, --root=/host, --state=/host/var/lib/tpuprobe, --metadata, "--listen=:8441", "--grpc-listen=:8442"]
           env:
+            # Silences and alerts go by the node's name, and not the pod's.
+            - name: TPUPROBE_NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
             # GKE's TPU device plugin has the TensorCore use, which otherwise takes libtpu.
             - name: TPUPROBE_DEVICE_PLUGIN
               valueFrom:
@@ -82,7 +86,7 @@ spec:
             - {name: proc, mountPath: /host/proc, readOnly: true, recursiveReadOnly: IfPossible}
             - {name: tmp, mountPath: /host/tmp, readOnly: true, recursiveReadOnly: IfPossible}
             - {name: config, mountPath: /host/etc/tpuprobe, readOnly: true}
-            - {name: state, mountPath: /var/lib/tpuprobe}
+            - {name: state, mountPath: /host/var/lib/tpuprobe}
       volumes:
         - {name: sys, hostPath: {path: /sys, type: Directory}}
         - {name: dev, hostPath: {path: /dev, type: Directory}}

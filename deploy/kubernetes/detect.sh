@@ -18,37 +18,40 @@ streak() {
 	[ "$count" -ge "$in_a_row" ]
 }
 
-# found PATTERN: succeeds if a finding starts with PATTERN, and sets line to its rule and summary.
-found() {
-	line=$(grep -E -m 1 "^$1 " "$results/findings" | cut -d ' ' -f 5-)
-	[ -n "$line" ]
+# keep CAUSE: sets the fault, and says what ends it.
+keep() {
+	case $1 in
+	*"; ends "*) printf '%s\n' "$1" ;;
+	*) printf '%s\n' "$1; ends once this has passed and the hardware has stayed well" ;;
+	esac >"$results/fault"
+	cmp -s "$results/fault" "$kept" || cp "$results/fault" "$kept"
 }
 
-# Into a file, as a process that is stuck in a driver would keep a pipe open.
 check() {
+	rule=$(cat "$results/fault" "$kept" 2>/dev/null | sed 's/:.*//;q')
+	# Into a file, as a process that is stuck in a driver would keep a pipe open.
 	timeout -s KILL 30 /opt/tpuprobe/tpuprobe check --root=/host --profile="${TPUPROBE_PROFILE:-readiness}" \
-		--timeout="${TPUPROBE_TIMEOUT:-5s}" -o findings >"$results/findings" 2>&1
+		--timeout="${TPUPROBE_TIMEOUT:-5s}" -o node ${rule:+--drained-for "$rule"} >"$results/output" 2>&1
 	status=$?
-	if found '(fail (hardware|host)|warn hardware replace)'; then
-		if streak fault; then
-			echo "$line" >"$results/fault"
-			cmp -s "$results/fault" "$kept" || cp "$results/fault" "$kept"
-		fi
-		rm -f "$results/trouble"
-	elif [ "$status" -gt 1 ] || found 'fail environment'; then
-		[ -n "$line" ] || found unknown || line=$(head -n 1 "$results/findings")
-		streak trouble && echo "${line:-tpuprobe ended with status $status}" >"$results/trouble"
-	else
-		streak well && rm -f "$results/fault" "$kept"
-		rm -f "$results/trouble"
-	fi
+	line=$(grep -E -m 1 '^(drain|hold|well|unknown)( |$)' "$results/output") || line="unknown $(head -n 1 "$results/output")"
+	advice=${line%% *} cause=${line#* }
+	[ "$advice" = unknown ] || rm -f "$results/trouble"
+	streak "$advice" || return
+	case $advice in
+	drain) keep "$cause" ;;
+	hold) [ -z "$rule" ] || keep "$cause" ;;
+	well) rm -f "$results/fault" "$kept" ;;
+	unknown) printf '%s\n' "${cause:-tpuprobe ended with status $status}" >"$results/trouble" ;;
+	esac
 }
 
-# report FILE...: exits 1 with the first file that has a cause, cut to the detector's 80 bytes.
+# report PREFIX FILE...: exits 1 with the first file that has a cause.
 report() {
+	prefix=$1
+	shift
 	for file; do
 		if [ -s "$file" ]; then
-			cut -b -80 "$file"
+			printf '%s%s\n' "$prefix" "$(cat "$file")"
 			exit 1
 		fi
 	done
@@ -58,7 +61,7 @@ report() {
 case $1 in
 unhealthy)
 	check
-	report "$results/fault" "$kept"
+	report "${DRY_RUN:+would have drained: }" "$results/fault" "$kept"
 	;;
-*) report "$results/trouble" ;;
+*) report "" "$results/trouble" ;;
 esac

@@ -6,9 +6,12 @@ resources:
   - priority-class.yaml
   - daemonset.yaml
   - node-problem-detector.yaml
-# To let a dead link between chips reach the node's condition, set the image in
-# links/detector.yaml, and add:
-# components: [links]
+  - network
+components:
+# To judge and log, but set no condition:
+# - trial
+# To let a dead link between chips reach the node's condition, once links/detector.yaml has your image:
+# - links
 configMapGenerator:
   - name: tpuprobe-monitor
     files: [tpuprobe-monitor.json, detect.sh]

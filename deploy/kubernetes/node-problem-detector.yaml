@@ -48,6 +48,9 @@ spec:
       priorityClassName: tpuprobe
       serviceAccountName: tpuprobe-detector
       enableServiceLinks: false
+      # Only from the node's network does the metadata server tell how many chips this node's pool
+      # has: Workload Identity hides that from other pods. The detector listens on no port.
+      hostNetwork: true
       initContainers:
         - name: install
           image: tpuprobe
@@ -74,8 +77,11 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
-            # These stand for --state and --metadata.
-            - {name: TPUPROBE_STATE, value: /var/lib/tpuprobe-detector}
+            # These stand for --node-name, --state and --metadata.
+            - name: TPUPROBE_NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+            - {name: TPUPROBE_STATE, value: /host/var/lib/tpuprobe}
             - {name: TPUPROBE_METADATA, value: "true"}
           resources:
             requests: {cpu: 20m, memory: 64Mi}
@@ -96,7 +102,7 @@ spec:
             # The boot's id tells that a fault has come back after a reboot.
             - {name: kernel, mountPath: /host/proc/sys/kernel, readOnly: true}
             - {name: config, mountPath: /host/etc/tpuprobe, readOnly: true}
-            - {name: state, mountPath: /var/lib/tpuprobe-detector}
+            - {name: state, mountPath: /host/var/lib/tpuprobe}
             - {name: results, mountPath: /run/tpuprobe}
       volumes:
         - {name: bin, emptyDir: {}}
@@ -104,7 +110,7 @@ spec:
         - {name: sys, hostPath: {path: /sys, type: Directory}}
         - {name: dev, hostPath: {path: /dev, type: Directory}}
         - {name: kernel, hostPath: {path: /proc/sys/kernel, type: Directory}}
-        - {name: state, hostPath: {path: /var/lib/tpuprobe-detector, type: DirectoryOrCreate}}
+        - {name: state, hostPath: {path: /var/lib/tpuprobe, type: DirectoryOrCreate}}
         # In memory, so that a full disk does not stop the count of results.
         - {name: results, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
         - {name: config, configMap: {name: tpuprobe-config, optional: true}}

@@ -40,8 +40,11 @@ spec:
         - name: tpuprobe
           image: tpuprobe
           command: [/usr/bin/tpuprobe]
-          args: [serve, --skip=device-nodes, "--listen=:8441"]
+          args: [serve, --profile=readiness, --skip=device-nodes, "--listen=:8441"]
           env:
+            - name: TPUPROBE_NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
             # GKE's TPU device plugin has the TensorCore use, which otherwise takes libtpu.
             - name: TPUPROBE_DEVICE_PLUGIN
               valueFrom:

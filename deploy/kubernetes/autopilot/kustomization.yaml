@@ -3,6 +3,7 @@ kind: Kustomization
 namespace: tpuprobe
 resources:
   - daemonset.yaml
+  - ../network
 images:
   # Point this at the image that you built from the Dockerfile.
   - name: tpuprobe

@@ -6,8 +6,6 @@ metadata:
 spec:
   template:
     spec:
-      # The SDK asks the control agent, which listens on the node.
-      hostNetwork: true
       # The SDK is not read while chips change hands, and only the holders show that.
       hostPID: true
       initContainers:

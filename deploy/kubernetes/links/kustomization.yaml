@@ -4,7 +4,7 @@ kind: Component
 patches:
   - path: detector.yaml
 configMapGenerator:
-  # It checks once a minute, as frequent reads of the SDK can crash the control agent.
+  # It checks once a minute, as each check loads libtpu.
   - name: tpuprobe-monitor
     behavior: merge
     files: [tpuprobe-monitor.json]
