@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,9 +16,8 @@ const (
 	thirdChip     = "0000:03:00.0"
 )
 
-func TestKernelHardware(t *testing.T) {
-	parallel(t)
-	v := boot(t, guest.Options{})
+func (v vm) testHardware(t *testing.T) {
+	v.must(t, "rm -f /tmp/libtpu_lockfile")
 	node := "/dev/vfio/" + v.must(t, "basename $(readlink "+secondChipDir+"/iommu_group)")
 
 	t.Run("an idle chip sleeps on in D3hot", func(t *testing.T) {
@@ -52,13 +52,17 @@ func TestKernelHardware(t *testing.T) {
 	t.Run("a reset does not delay the exit", func(t *testing.T) {
 		const deadline, slack = 5 * time.Second, 15 * time.Second
 		letGo := v.stallReset(t, "(echo 1 >"+secondChipDir+"/reset; touch /run/reset-done) &", v.Chips[1])
+		var waits sync.WaitGroup
 		for _, profile := range []string{"readiness", "preflight"} {
-			// A pipe, as callers wait for its end as well as for the process.
-			r := v.report(t, "piped() { \"$@\" 2>&1 | cat; }; piped tpuprobe check --profile "+profile+" --timeout "+deadline.String())
-			if got := r.result("chip-status"); r.run.Took > deadline+slack || r.run.Code != 2 || got.Status != "unknown" {
-				t.Errorf("%s: exit %d after %v: %+v", profile, r.run.Code, r.run.Took, got)
-			}
+			waits.Go(func() {
+				// A pipe, as callers wait for its end as well as for the process.
+				r := v.report(t, "piped() { \"$@\" 2>&1 | cat; }; piped tpuprobe check --profile "+profile+" --timeout "+deadline.String())
+				if got := r.result("chip-status"); r.run.Took > deadline+slack || r.run.Code != 2 || got.Status != "unknown" {
+					t.Errorf("%s: exit %d after %v: %+v", profile, r.run.Code, r.run.Took, got)
+				}
+			})
 		}
+		waits.Wait()
 		if job := v.run(t, "job"); job.Code != 1 {
 			t.Errorf("the job: %v", job)
 		}
@@ -109,9 +113,12 @@ func TestKernelHardware(t *testing.T) {
 	for _, crash := range []string{"opcode", "gp", "segv"} {
 		t.Run("a crash of the agent: "+crash, func(t *testing.T) {
 			pid := strings.TrimSpace(v.run(t, "agent "+crash).Stdout)
-			v.agree(t, launch{want: statuses{"control-agent": "warn", "page-pinning": "warn"}}).names(t, "control-agent", pid)
+			v.report(t, preflight).names(t, "control-agent", pid)
 		})
 	}
+	t.Run("the job starts after those crashes", func(t *testing.T) {
+		v.agree(t, launch{want: statuses{"control-agent": "warn", "page-pinning": "warn"}})
+	})
 }
 
 func TestKernelPCIeErrors(t *testing.T) {

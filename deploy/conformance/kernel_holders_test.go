@@ -4,16 +4,12 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/tpuprobe/tpuprobe/deploy/conformance/guest"
 )
 
 // The container sees its own processes alone, and the host's /tmp and /dev.
 const inPIDNamespace = "unshare --pid --fork --mount-proc"
 
-func TestKernelHolders(t *testing.T) {
-	parallel(t)
-	v := boot(t, guest.Options{})
+func (v vm) testHolders(t *testing.T) {
 	held := statuses{"devices-free": "fail"}
 
 	t.Run("the gate starts the job on a free host", func(t *testing.T) {
@@ -22,20 +18,15 @@ func TestKernelHolders(t *testing.T) {
 			"device-access": "pass", "lockfile": "pass", "memlock": "pass"}
 		v.agree(t, launch{want: free})
 		v.agree(t, launch{under: asNobody, want: free})
-		// The second launch meets what the first has left.
-		for range 2 {
-			contains(t, v.must(t, preflight+" -- job"), "started")
-		}
+		// This launch meets the lock file that the one before has left.
+		contains(t, v.must(t, "job >/dev/null; tpuprobe check -- job"), "started")
 	})
 
 	t.Run("a running job", func(t *testing.T) {
 		pid := v.hold(t, "job -k all")
 		v.agree(t, launch{refusal: lockTaken, want: held}).names(t, "devices-free", pid)
-		if r := v.run(t, preflight+" -- echo launched"); r.Code != 1 || r.Stdout != "" {
-			t.Errorf("the gate: %v", r)
-		}
-		v.report(t, "tpuprobe check --profile cron --timeout 2m").has(t, statuses{"lockfile": "pass"})
-		v.report(t, "tpuprobe check --profile readiness --timeout 2m").has(t, statuses{"chip-status": "pass"})
+		v.report(t, "tpuprobe check --profile cron").has(t, statuses{"lockfile": "pass"})
+		v.report(t, "tpuprobe check --profile readiness").has(t, statuses{"chip-status": "pass"})
 		// None of that has disturbed it.
 		contains(t, v.must(t, "cat /proc/locks"), " "+pid+" ")
 		if got := v.must(t, "cat /sys/bus/pci/drivers/vfio-pci/0000:*/enable"); got != "1\n1\n1\n1" {

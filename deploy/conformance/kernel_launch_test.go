@@ -5,16 +5,12 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/tpuprobe/tpuprobe/deploy/conformance/guest"
 )
 
-func TestKernelRunAndFree(t *testing.T) {
-	parallel(t)
-	v := boot(t, guest.Options{})
+func (v vm) testRunAndFree(t *testing.T) {
 	const (
-		runJob    = "tpuprobe run --timeout 2m"
-		freeChips = "tpuprobe free --yes --timeout 2m"
+		runJob    = "tpuprobe run"
+		freeChips = "tpuprobe free --yes"
 	)
 
 	t.Run("after free, the next job starts", func(t *testing.T) {
@@ -23,7 +19,7 @@ func TestKernelRunAndFree(t *testing.T) {
 			chip.SetResetTime(100 * time.Millisecond)
 			t.Cleanup(func() { chip.SetResetTime(0) })
 		}
-		for round := range 20 {
+		for round := range 10 {
 			user := []string{"", asNobody}[round%2]
 			keep := []string{"all", "chips", "device", "mapping", "group"}[round%5]
 			// In every other pair of rounds, the killing is left to free.

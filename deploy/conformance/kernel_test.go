@@ -18,12 +18,20 @@ import (
 // patience bounds a boot or a script. Emulation on a busy machine is slow.
 const patience = 5 * time.Minute
 
-// The deadline is not what these tests measure, unless they give their own.
-const preflight = "tpuprobe check --profile preflight --timeout 2m"
+const preflight = "tpuprobe check --profile preflight"
 
 // A vm is a booted guest with our package's files, for a test and its subtests.
 // A boot is slow, so subtests share one, and each undoes what it did.
 type vm struct{ *guest.Guest }
+
+// The kernel's log keeps what it is told, so the parts that write in it come last in their guests.
+func TestKernelJobs(t *testing.T) {
+	parallel(t)
+	v := boot(t, guest.Options{})
+	t.Run("holders", v.testHolders)
+	t.Run("run and free", v.testRunAndFree)
+	t.Run("hardware", v.testHardware)
+}
 
 func boot(t *testing.T, o guest.Options) vm {
 	t.Helper()
@@ -189,22 +197,30 @@ const (
 	lockTaken    = "take the lock"
 )
 
-// agree checks that pre-flight passes if and only if the job then starts.
+// agree checks that check -- JOB and run, with no flag but the format, start the job if and only if it can start.
 func (v vm) agree(t *testing.T, l launch) report {
 	t.Helper()
-	r := v.report(t, l.under+" "+preflight)
-	r.has(t, l.want)
 	// The job leaves its lock file, which would shut out another user's.
-	job := v.run(t, l.under+" job && rm /tmp/libtpu_lockfile")
-	wantCode := 0
+	const job = `sh -c 'echo launched; job && rm /tmp/libtpu_lockfile'`
+	r := report{run: v.run(t, l.under+" tpuprobe check -o json -- "+job)}
+	// A job that was wrongly started adds its own error.
+	if err := json.NewDecoder(strings.NewReader(r.run.Stderr)).Decode(&r); err != nil {
+		t.Fatalf("%v: %v", err, r.run)
+	}
+	r.has(t, l.want)
+	supervised := v.run(t, l.under+" tpuprobe run -- "+job)
+
+	wantCode, wantOutput := 0, "launched\nstarted\n"
 	if l.refusal != "" {
-		wantCode = 1
+		wantCode, wantOutput = 1, ""
+		if alone := v.run(t, l.under+" "+job); alone.Code != 1 || !strings.Contains(alone.Stderr, l.refusal) {
+			t.Fatalf("the guest is not in the state to test: want %q from the job, got %v", l.refusal, alone)
+		}
 	}
-	if job.Code != wantCode || !strings.Contains(job.Stderr, l.refusal) {
-		t.Fatalf("the guest is not in the state to test: want exit %d and %q from the job, got %v", wantCode, l.refusal, job)
-	}
-	if r.run.Code != job.Code {
-		t.Errorf("pre-flight says %s and exits %d, but the job: %v", r.Status, r.run.Code, job)
+	for command, got := range map[string]shell.Result{"check": r.run, "run": supervised} {
+		if got.Code != wantCode || got.Stdout != wantOutput {
+			t.Errorf("%s: want exit %d and the output %q, got %v", command, wantCode, wantOutput, got)
+		}
 	}
 	return r
 }
