@@ -63,9 +63,8 @@ func TestKernelSystemd(t *testing.T) {
 		contains(t, v.must(t, "systemctl start tpuprobe-{check,textfile}; cat "+folder+"/tpuprobe.prom"), passed)
 		v.awaitPage(t, "/metrics", passed)
 		contains(t, v.must(t, asNobody+" tpuprobe check -o node"), "hold chip-status: ")
-		if episodes := strings.Count(v.must(t, asNobody+" tpuprobe history -o json"), `"summary"`); episodes != 1 {
-			t.Errorf("history has %d findings, want one for the three services:\n%s", episodes, v.must(t, "tpuprobe history"))
-		}
+		// The three services have met one outage.
+		contains(t, v.must(t, asNobody+" tpuprobe history"), "chip-status in cron: 1 time,")
 	})
 
 	t.Run("serve sees another user's job, reloads, and stops cleanly", func(t *testing.T) {
