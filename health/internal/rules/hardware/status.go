@@ -31,6 +31,7 @@ var chipStatus = &engine.HostRule{
 		}
 		var fs engine.Findings
 		otherwise := engine.Passed("every chip is alive")
+		driverTells := slices.ContainsFunc(states, func(st snapshot.ChipState) bool { _, ok := st.Status.Get(); return ok })
 		for _, f := range engine.Functions(h.Chips()) {
 			var st snapshot.ChipState
 			if i := slices.IndexFunc(states, func(st snapshot.ChipState) bool { return st.Address == f.Address }); i >= 0 {
@@ -46,6 +47,8 @@ var chipStatus = &engine.HostRule{
 			case hasConfig && !responds:
 				fs.Add(rebootFor(h, chipSilent.Fail(name+" does not respond", "",
 					"its PCI config space reads all ones: "+deviceDir(f.Address)+"/config")).AboutChips(chip))
+			case !hasStatus && driverTells: // a chip that the driver calls dead still answers on the bus
+				otherwise = engine.Unchecked("the driver gives no status for " + name)
 			case !hasStatus && !hasConfig:
 				otherwise = engine.Unchecked("the host offers neither a driver status nor PCI config space for " + name)
 			}
