@@ -145,7 +145,7 @@ func (c ruleCount) finding(rule string) engine.Finding {
 	f := engine.Skipped("it was judged on no host")
 	switch lacking := "not checked on " + phrase.Count(c.unchecked, "host"); {
 	case c.passed > 0 && c.unchecked > 0:
-		f = engine.Passed("it passes on " + phrase.Count(c.passed, "host") + ", and is " + lacking).Noted()
+		f = engine.Passed("it passes on " + phrase.Count(c.passed, "host") + ", and is " + lacking)
 	case c.passed > 0:
 		f = engine.Passed("it passes on " + phrase.Count(c.passed, "host"))
 	case c.unchecked > 0:
@@ -197,6 +197,7 @@ func (f *Fleet) describe(c *cause) engine.Finding {
 		about.Shared[shared.name], r.Evidence = snapshot.PlainText(shared.value), append(r.Evidence, shared.words)
 	}
 	r.Evidence, r.Subjects = append(r.Evidence, c.otherSummaries(hosts)...), &about
+	r.Fix = "on " + phrase.OneOrMany(len(hosts), c.first.name, "each host") + phrase.Optional(": ", c.Fix)
 	if c.ownFixes {
 		r.Fix = "on " + c.first.name + ": " + c.Advice() + "; for the fix of another host, run there"
 		r.Command = "tpuprobe check --profile " + string(f.plan.Profile)

@@ -81,7 +81,11 @@ func sharedBoot(hosts, healthy []*fleetHost) []sharedTrait {
 	inSpan := func(h *fleetHost) bool {
 		return !h.booted.Before(first) && (!h.booted.After(last) || span(best) > time.Hour)
 	}
-	with, healthyWith := countOf(hosts, inSpan), countOf(healthy, inSpan)
+	nearSpan := func(h *fleetHost) bool { // hosts that start together come up minutes apart
+		const margin = 10 * time.Minute
+		return inSpan(h) || h.booted.Sub(first).Abs() < margin || h.booted.Sub(last).Abs() < margin
+	}
+	with, healthyWith := countOf(hosts, inSpan), countOf(healthy, nearSpan)
 	known := countOf(healthy, func(h *fleetHost) bool { return !h.booted.IsZero() })
 	if !setsApart(with, len(hosts), healthyWith, known) {
 		return nil
