@@ -29,6 +29,7 @@ type habit struct {
 type sighting struct {
 	python                   bool // some stacks could be read
 	workerWrote, workerMoved bool
+	byBystanders             int // bytes written
 	// runners are the processes with a working thread that has wanted the CPU for several samples on end.
 	runners []int
 }
@@ -47,6 +48,7 @@ func (h *habits) follow(s snapshot.Stacks) (seen sighting) {
 			now := old.next(t, wantsGIL(p, t))
 			h.of[id] = now
 			if isBystander := now.byTheClock > 0 && (!t.Main || !isMajor(p)); isBystander {
+				seen.byBystanders += int(now.written - min(old.written, now.written))
 				continue
 			}
 			if now.runs > 3 {
@@ -115,20 +117,41 @@ func majorIn(s snapshot.Stacks) func(snapshot.ProcessStacks) bool {
 }
 
 // seenLines are a job's recent lines, without their times.
-type seenLines struct{ has map[string]bool }
+type seenLines struct {
+	has             map[string]bool
+	repeated        bool // the last sample had a line that was not new
+	bystandersWrite bool // any has, so far
+	// unexplained is by how many bytes the new lines differ from what the bystanders wrote.
+	unexplained int
+}
 
-// clockTime matches a time of day, or seconds since 1970.
-var clockTime = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\d+:\d\d[\d:.,]*|\d{10}[\d.]*`) })
+// clockTime matches a time of day, or seconds since 1970 at the start of a line.
+var clockTime = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\d+:\d\d:\d\d([.,]\d+)?|^\W?1\d{9}(\.\d+)?\b`)
+})
 
-// add reports whether any of the lines is new.
-func (s *seenLines) add(text string) (isNew bool) {
+// add reports whether there is a new line that a working thread may have written.
+func (s *seenLines) add(text string, byBystanders int) bool {
 	const most = 1024
 	if s.has == nil || len(s.has) > most {
 		s.has = make(map[string]bool)
 	}
+	longestNew, repeatedBefore := 0, s.repeated
+	s.repeated, s.unexplained = false, s.unexplained-byBystanders
+	s.bystandersWrite = s.bystandersWrite || byBystanders > 0
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		line = clockTime().ReplaceAllString(line, "")
-		isNew, s.has[line] = isNew || !s.has[line], true
+		if timeless := clockTime().ReplaceAllString(line, ""); s.has[timeless] {
+			s.repeated = true
+		} else {
+			s.has[timeless], longestNew = true, max(longestNew, len(line))
+			s.unexplained += len(line) + len("\n")
+		}
 	}
-	return isNew
+	// Where one thread repeats itself and another counts, only the bytes tell which does which. They can lag by a line or two.
+	addsUp := (s.repeated || repeatedBefore) && max(s.unexplained, -s.unexplained) <= 2*longestNew
+	if longestNew == 0 || addsUp && s.bystandersWrite {
+		return false
+	}
+	s.unexplained = 0
+	return true
 }

@@ -116,7 +116,7 @@ func (w *Watch) since(t time.Time) time.Duration {
 func (w *Watch) signOf(now Sample, seen sighting, use use) Sign {
 	last := w.recent[len(w.recent)-1]
 	launches, chipsStand := CompareChips(last.Chips, now.Chips)
-	saysNews := w.lines.add(now.Output)
+	saysNews := w.lines.add(now.Output, seen.byBystanders)
 	switch {
 	case now.Step != nil && (last.Step == nil || *last.Step != *now.Step):
 		return Steps
@@ -191,9 +191,9 @@ func useBetween(before, now Sample, runners []int) use {
 	rate := func(from, to uint64) float64 { return float64(to-min(from, to)) / seconds }
 	u := use{read: rate(before.Received, now.Received), written: rate(before.Sent, now.Sent)}
 	printed := rate(before.Printed, now.Printed)
-	earlier := make(map[int]snapshot.Work)
+	earlier := make(map[int]snapshot.ProcessStacks)
 	for _, p := range before.Stacks.Processes {
-		earlier[p.PID] = p.Work
+		earlier[p.PID] = p
 	}
 	for _, p := range now.Stacks.Processes {
 		old := earlier[p.PID]
@@ -201,11 +201,29 @@ func useBetween(before, now Sample, runners []int) use {
 		u.written = max(u.written, rate(old.WrittenBytes, p.WrittenBytes)-2*printed) // tee writes the output twice
 		u.disk = max(u.disk, rate(old.DiskBytes, p.DiskBytes))
 
-		// To poll, to yield and to wake from short sleeps is the kernel's work. So is to allocate, but that faults pages in.
-		cpu, system := (p.CPUSeconds-old.CPUSeconds)/seconds, (p.SystemSeconds-old.SystemSeconds)/seconds
-		polls := system > cpu/2 && rate(old.Faults, p.Faults) < leastFaults
+		cpu := (p.CPUSeconds - old.CPUSeconds) / seconds
 		starves := cpu >= leastCPU/4 && slices.Contains(runners, p.PID) // on a crowded host
-		u.computes = u.computes || (cpu >= leastCPU || starves) && !polls
+		allocates := rate(old.Faults, p.Faults) >= leastFaults
+		u.computes = u.computes || (cpu >= leastCPU || starves) && (allocates || !spins(old, p))
 	}
 	return u
+}
+
+// spins reports whether a process has spent its CPU time on polling, yielding or waking, which is the
+// kernel's work. Such loops in Python spend 40% or more there. Native threads that hand small steps
+// to each other spend some there too, so they get the benefit of the doubt.
+func spins(before, now snapshot.ProcessStacks) bool {
+	inPython := func(p snapshot.ProcessStacks) (seconds float64) {
+		for _, t := range p.Threads {
+			if len(t.Frames) > 0 {
+				seconds += t.CPUSeconds
+			}
+		}
+		return seconds
+	}
+	cpu, system := now.CPUSeconds-before.CPUSeconds, now.SystemSeconds-before.SystemSeconds
+	if inPython(now)-inPython(before) >= 0.9*cpu {
+		return system > cpu/4
+	}
+	return system > cpu/2
 }

@@ -59,6 +59,14 @@ func (s *scene) prints(t *snapshot.Thread, format string) {
 	}
 }
 
+// printsTwo has one thread count, and another repeat itself.
+func (s *scene) printsTwo(counts, repeats *snapshot.Thread) {
+	counted, repeated := fmt.Sprintf("at %02d\n", s.second), "nothing new under the sun\n"
+	counts.WrittenBytes, repeats.WrittenBytes = s.total(len(counted)), s.total(len(repeated))
+	s.Output = counted + repeated
+	s.Printed = s.total(len(s.Output))
+}
+
 func (s *scene) burns(cpu, system float64) {
 	s.trainer().CPUSeconds += cpu * float64(s.second)
 	s.trainer().SystemSeconds = system * float64(s.second)
@@ -74,6 +82,7 @@ func TestSignsOfWork(t *testing.T) {
 		"stopped":                  {func(s *scene) { s.main().State = snapshot.ThreadStopped }, ""},
 		"a stuck mount":            {func(s *scene) { s.main().State, s.main().Call = snapshot.ThreadDiskSleep, "read" }, ""},
 		"lines of a loop":          {func(s *scene) { s.main().Call = "sleep"; s.prints(s.main(), "loss 0.%d\n") }, Output},
+		"lines with long numbers":  {func(s *scene) { s.prints(s.main(), "0.1234567890%d\n") }, Output},
 		"lines of a worker thread": {func(s *scene) { s.side().Call = "futex"; s.prints(s.side(), "loss 0.%d\n") }, Output},
 		"lines of a program that it waits for": {func(s *scene) {
 			s.main().Call = "wait"
@@ -100,6 +109,9 @@ func TestSignsOfWork(t *testing.T) {
 		"a native watchdog's lines":       {func(s *scene) { s.prints(nil, "slow operation detected, %d s\n") }, ""},
 		"one line again and again":        {func(s *scene) { s.prints(s.main(), "12:00:%02d waiting for data\n") }, ""},
 
+		"one line again and again, beside a heartbeat": {func(s *scene) { s.printsTwo(s.side(), s.main()) }, ""},
+		"lines of a loop, beside one that repeats":     {func(s *scene) { s.printsTwo(s.main(), s.side()) }, Output},
+
 		"other lines of its code":           {func(s *scene) { s.main().Frames = ownLine(s.second % 2) }, Moves},
 		"a thread that polls in two places": {func(s *scene) { s.side().Frames = ownLine(s.second % 2) }, ""},
 		"a library that polls in two places": {func(s *scene) {
@@ -118,12 +130,14 @@ func TestSignsOfWork(t *testing.T) {
 		}, ""},
 		"a poll on a crowded host": {func(s *scene) { s.burns(0.005, 0); s.main().State = snapshot.ThreadRunning }, ""},
 
-		"a compile":                      {func(s *scene) { s.burns(1, 0.1) }, CPU},
-		"a compile on a crowded host":    {func(s *scene) { s.burns(0.02, 0); s.main().State = snapshot.ThreadRunning }, CPU},
-		"a child that computes":          {func(s *scene) { s.child("", nil).CPUSeconds = float64(s.second) }, CPU},
-		"allocating":                     {func(s *scene) { s.burns(1, 0.9); s.trainer().Faults = s.total(1e5) }, CPU},
-		"threads that wake now and then": {func(s *scene) { s.burns(0.02, 0) }, ""},
-		"a wait that yields":             {func(s *scene) { s.burns(1, 0.7); s.main().State = snapshot.ThreadRunning }, ""},
+		"a compile":                              {func(s *scene) { s.burns(1, 0.1) }, CPU},
+		"a compile on a crowded host":            {func(s *scene) { s.burns(0.02, 0); s.main().State = snapshot.ThreadRunning }, CPU},
+		"a child that computes":                  {func(s *scene) { s.child("", nil).CPUSeconds = float64(s.second) }, CPU},
+		"allocating":                             {func(s *scene) { s.burns(1, 0.9); s.trainer().Faults = s.total(1e5) }, CPU},
+		"threads that wake now and then":         {func(s *scene) { s.burns(0.02, 0) }, ""},
+		"a loop in Python that looks for a file": {func(s *scene) { s.burns(1, 0.4); s.main().CPUSeconds = float64(s.second) }, ""},
+		"small steps on native threads":          {func(s *scene) { s.burns(1, 0.4); s.main().CPUSeconds = float64(s.second) / 2 }, CPU},
+		"a wait that yields":                     {func(s *scene) { s.burns(1, 0.7); s.main().State = snapshot.ThreadRunning }, ""},
 
 		"a save":              {func(s *scene) { s.trainer().WrittenBytes = s.total(10 << 10) }, Writes},
 		"a save to a bucket":  {func(s *scene) { s.Sent = s.total(10 << 10) }, Writes},
