@@ -51,6 +51,7 @@ type watch struct {
 	printed uint64
 	shown   progress
 	crash   *hang.Crash // nil unless the job may have crashed
+	stirred time.Time   // when it showed a sign of work after we had said that it shows none
 	stopped bool
 	ending  bool // we have told the job to end
 
@@ -111,10 +112,10 @@ func (w *watch) follow(ctx context.Context) (mustEnd bool) {
 				break
 			}
 			w.noticeCrash()
-			w.noticeIdle()
 		}
+		w.noticeIdle()
 		w.noticeStop()
-		if w.hung && w.work.Idle() >= w.idle+forOthers {
+		if w.hung && w.stirred.IsZero() && w.work.Idle() >= w.idle+forOthers {
 			return true
 		}
 	}
@@ -166,10 +167,16 @@ func (w *watch) look(ctx context.Context, withChips bool) {
 func (w *watch) noticeIdle() {
 	idle := w.work.Idle()
 	passed := func(limit time.Duration) bool { return limit > 0 && idle >= limit && w.idle < limit }
+	// A job also stirs as it dies, when another host has been ended first.
+	const dyingTakes = 5 * time.Second
 	switch {
-	case idle == 0 && w.idle > 0:
-		w.idle, w.hung = 0, false
-		w.say("the job shows work again")
+	case !w.stirred.IsZero():
+		if w.clock.Sub(w.stirred) >= dyingTakes {
+			w.idle, w.hung, w.stirred = 0, false, time.Time{}
+			w.say("the job shows work again")
+		}
+	case idle < w.idle:
+		w.stirred = w.clock
 	case passed(w.WarnAfter) && !w.hung, passed(w.HangAfter):
 		w.idle, w.hung = idle, passed(w.HangAfter)
 		w.logs.stderr().Stacks(w.last.Stacks)
