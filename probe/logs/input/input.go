@@ -37,7 +37,7 @@ type Input struct {
 	buffers     [maxLayers + 1]*bufio.Reader // one for each layer of packing, from file to file
 	// loose are the links that lead to nothing, by name, with their targets.
 	loose map[string]string
-	// reported counts the logs that had anything in them, and the gaps.
+	// reported grows with anything that the reader is given, be it lines or a gap.
 	reported int
 }
 
@@ -135,7 +135,11 @@ func (in *Input) unread(name string, err error) {
 func (in *Input) open(src logs.Source) (*logs.Writer, func(error)) {
 	in.opened = append(in.opened, src)
 	w := in.reader.Open(src)
-	return w, func(err error) { w.Close(reason(err)) }
+	return w, func(err error) {
+		if w.Close(reason(err)); err != nil {
+			in.reported++
+		}
+	}
 }
 
 // reason gives plain words for what each library reports of a file that was not saved whole.

@@ -98,6 +98,7 @@ func TestFormsOfOneFile(t *testing.T) {
 			asNotebook(map[string]any{"data": map[string]any{"text/plain": "OSError: shown"}}, map[string]any{"traceback": strings.Split(traceback, "\n")}),
 			"stdin: 16" + key,
 		},
+		"a notebook's picture":       {asNotebook(map[string]any{"data": map[string]any{"image/png": "AAAA"}}), "stdin:"},
 		"text among entries":         {glog("INFO", "") + "\n" + traceback, "stdin: 5" + key},
 		"a field of another type":    {`{"timestamp":"2026-03-01 03:00:00+0000","jsonPayload":{"message":7},"textPayload":"KeyError: 'label'"}`, "stdin: 1" + key},
 		"a glog line that GKE split": {glog("CRITICAL", `,"pid":"7"`), "stdin: 1 a bad state"},
@@ -134,7 +135,7 @@ func TestWhatIsNotReadSaysWhy(t *testing.T) {
 	locked := []byte(zipped(log))
 	locked[strings.Index(string(locked), "PK\x01\x02")+8] |= 1
 	for _, tt := range []struct{ content, want string }{
-		{"", "it is empty"}, {" \n", "it is empty"}, {gzipped(""), "it is empty"},
+		{"", "it is empty"}, {" \n", "it is empty"}, {gzipped(""), "it is empty"}, {"==> a.log <==\n", "stdin: it is empty"},
 		{"\x7fELF\x02\x01\x01\x00\x03\x00" + linkDown, "it is not text"},
 		{"\xfd7zXZ\x00", "packed with xz; unpack it"}, {"\x28\xb5\x2f\xfd", "packed with zstd"}, {"BZh91AY&SY", "packed with bzip2"},
 		{tarred(log, saved{"b.log.zst", "\x28\xb5\x2f\xfd"}), "stdin/b.log.zst: it is packed with zstd"},

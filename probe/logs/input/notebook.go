@@ -40,6 +40,7 @@ func readNotebook(text io.Reader, emit func(logs.Entry)) error {
 		case errors.Is(err, io.EOF) && !hasOutput:
 			return errors.New("the notebook was saved without output")
 		case errors.Is(err, io.EOF):
+			printed.add("stdout", logs.Entry{Line: line, Text: "\n"}) // so that pictures alone make no empty log
 			return nil
 		case err != nil:
 			return err

@@ -134,6 +134,7 @@ func (in *Input) readQuoted(src logs.Source, text io.Reader, split splitter) err
 			if l.lines++; q.file != "" {
 				n = cmp.Or(q.line, l.lines)
 			}
+			in.reported++
 			l.Entry(logs.Entry{Line: n, Text: q.text})
 		}
 	})

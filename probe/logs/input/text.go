@@ -27,9 +27,8 @@ func (in *Input) readText(src logs.Source, data *bufio.Reader) error {
 		return err
 	case isBinary(head):
 		return errNotText
-	case strings.TrimSpace(head) != "" || err == nil:
-		in.reported++
 	}
+	isBlank := strings.TrimSpace(head) == "" && err != nil
 	var read func(io.Reader, func(logs.Entry)) error
 	switch table, isTable := findCSVHeader(head); {
 	case isNotebook(head):
@@ -49,9 +48,9 @@ func (in *Input) readText(src logs.Source, data *bufio.Reader) error {
 	}
 	w, end := in.open(src)
 	if read != nil {
-		err = read(data, w.Entry)
-	} else {
-		_, err = w.ReadFrom(data)
+		err = read(data, func(e logs.Entry) { in.reported++; w.Entry(e) })
+	} else if _, err = w.ReadFrom(data); !isBlank {
+		in.reported++
 	}
 	end(err)
 	return nil
