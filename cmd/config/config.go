@@ -15,7 +15,6 @@ import (
 
 	"github.com/tpuprobe/tpuprobe/cmd/internal/text"
 	"github.com/tpuprobe/tpuprobe/health"
-	"github.com/tpuprobe/tpuprobe/health/catalog"
 	"github.com/tpuprobe/tpuprobe/health/triage"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
@@ -30,8 +29,7 @@ const maxCustomRules = 1000
 
 // A File is what a config holds.
 type File struct {
-	Health   health.Config
-	Messages catalog.Catalog // the built-in log messages, with the site's own
+	Health health.Config
 }
 
 // Load reads the config in a file. Each error has its line.
@@ -49,7 +47,6 @@ func Read(name string, r io.Reader) (f File, err error) {
 	data, err := text.ReadAll(r, MaxSize)
 	if err == nil {
 		f.Health, err = parse(data)
-		f.Messages = f.Health.Messages
 	}
 	if err != nil {
 		return File{}, fmt.Errorf("%s: %w", name, err)

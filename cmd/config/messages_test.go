@@ -25,7 +25,7 @@ Messages:
 		},
 		{Code: "beat", Role: catalog.Progress, Phrases: []string{"still alive"}, Meaning: "m"},
 	}
-	if diff := cmp.Diff(want, f.Messages.Entries()[:2]); diff != "" || err != nil {
+	if diff := cmp.Diff(want, f.Health.Messages.Entries()[:2]); diff != "" || err != nil {
 		t.Errorf("%v\n%s", err, diff)
 	}
 }

@@ -50,9 +50,9 @@ func (a *app) explain(ctx context.Context, args []string) error {
 	var report explain.Report
 	onSlice, err := wanted()
 	if onSlice {
-		report, err = a.judgeSliceLogs(ctx, target, host, file.Messages, since, fs.Args())
+		report, err = a.judgeSliceLogs(ctx, target, host, file.Health.Messages, since, fs.Args())
 	} else if err == nil {
-		report = a.judgeLogs(ctx, file.Messages, since, fs.Args(), *root)
+		report = a.judgeLogs(ctx, file.Health.Messages, since, fs.Args(), *root)
 	}
 	if err != nil {
 		return err

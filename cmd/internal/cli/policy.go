@@ -18,13 +18,11 @@ import (
 	"github.com/tpuprobe/tpuprobe/cmd/config"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/text"
 	"github.com/tpuprobe/tpuprobe/health"
-	"github.com/tpuprobe/tpuprobe/health/catalog"
 	"github.com/tpuprobe/tpuprobe/probe"
 )
 
 // policyFlags choose the rules and their settings.
 type policyFlags struct {
-	messages    catalog.Catalog // of the file, which config reads once as it may be a pipe
 	fs          *pflag.FlagSet
 	path        string
 	profile     *string
@@ -59,7 +57,6 @@ func (a *app) config(ctx context.Context, p *policyFlags, root string) (health.C
 	if err != nil {
 		return health.Config{}, err
 	}
-	p.messages = file.Messages
 	return p.over(file.Health)
 }
 

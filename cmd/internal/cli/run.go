@@ -120,7 +120,7 @@ func (r *runner) prepare(ctx context.Context, a *app) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.Gate, l.Messages, l.RetryCode = a.gate(r.gateFlags, cfg), r.policy.messages, r.retryCode
+	l.Gate, l.RetryCode = a.gate(r.gateFlags, cfg), r.retryCode
 	l.Patient = !r.policy.fs.Changed("wait")
 	l.Troubled = func(trouble health.Result) {
 		tell(r, trouble, fmt.Appendf(nil, "tpuprobe: warning: %s: %s; %s\n", trouble.Rule, trouble.Summary, trouble.Fix))

@@ -25,8 +25,8 @@ func (l *Launch) markLogs(ctx context.Context) *jobLogs {
 	defer cancel()
 	env, _ := l.admitted.Snapshot.Env.Get()
 	return &jobLogs{
-		judging: explain.Options{Catalog: l.Messages},
-		reader:  logs.NewReader(logs.Options{Vocabulary: explain.Vocabulary(l.Messages)}),
+		judging: explain.Options{Catalog: l.Gate.Config.Messages},
+		reader:  logs.NewReader(logs.Options{Vocabulary: explain.Vocabulary(l.Gate.Config.Messages)}),
 		start:   input.Mark(ctx, l.Gate.Options.Root, env.First("TPU_LOG_DIR").Value),
 	}
 }

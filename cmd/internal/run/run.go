@@ -11,7 +11,6 @@ import (
 	"github.com/tpuprobe/tpuprobe/cmd/internal/gate"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/history"
 	"github.com/tpuprobe/tpuprobe/health"
-	"github.com/tpuprobe/tpuprobe/health/catalog"
 	"github.com/tpuprobe/tpuprobe/health/explain"
 	"github.com/tpuprobe/tpuprobe/probe"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
@@ -28,8 +27,7 @@ type Launch struct {
 	// Patient waits for the turn however long that takes, and not just for the gate's Wait.
 	Patient bool
 	// Queued, if set, is told of each run that is waited for.
-	Queued   func(Rival)
-	Messages catalog.Catalog
+	Queued func(Rival)
 	// Troubled is told what is wrong with the running job, which is looked at every Interval, if that is set.
 	Troubled func(health.Result)
 	Interval time.Duration
