@@ -124,6 +124,7 @@ var causes = []example{
 	{"the last error line of a long log with no work", files{"a": strings.Repeat(routine, 9) + glog("E", 30, "no flush")}, "unrecognized []", ""},
 	{"a complaint beside a job at work", files{"a": step, "b": "cannot open the display\n"}, "none", ""},
 	{"a complaint after exit code 0", files{"a": "EXIT_CODE=0\ncannot remove the folder\n"}, "none", ""},
+	{"a measurement that is logged as an error", files{"a": glog("E", 1, "cache ready | total_s=0.01")}, "none", ""},
 	{"a measured error", files{"a": "test error: 0.031\n"}, "none", ""},
 	{"vLLM's word at a good end", files{"a": "Processed prompts: 100%\n" + engineGone}, "none", ""},
 

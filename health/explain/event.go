@@ -126,12 +126,21 @@ func (j *job) interpret(e *event) {
 		}
 		if e.entry != nil {
 			e.weight = weightOf(e.entry)
-		} else if e.Level >= logs.Error {
+		} else if e.Level >= logs.Error && mentionsFailure(e.Text) {
 			e.weight = wrapper
 		}
 	case logs.Message, logs.Exception, logs.Fatal, logs.Crash:
 		j.interpretMessage(e)
 	}
+}
+
+// mentionsFailure tells an error from a measurement, which people log at that level to be sure to see it.
+func mentionsFailure(text string) bool {
+	return containsAny(strings.ToLower(text), "fail", "error", "cannot", "not ", "no ", "unable") || logs.HasStatus(text)
+}
+
+func containsAny(text string, words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
 }
 
 func (j *job) interpretMessage(e *event) {

@@ -33,8 +33,9 @@ func (w *Writer) readFacts(body string) {
 	} else if strings.HasPrefix(body, zoneHeader) { // "... (currently PDT -07:00)"
 		w.setZone(body[strings.LastIndexByte(body, ' ')+1:])
 	}
+	start := body[:min(len(body), 4*briefText)]
 	for _, before := range idTexts {
-		if id, ok := numberAfter(body, before); ok && !strings.Contains(body, " connected to 0 peer") {
+		if id, ok := numberAfter(start, before); ok && !strings.Contains(start, " connected to 0 peer") {
 			w.declare(id)
 		}
 	}
@@ -94,7 +95,7 @@ func (w *Writer) readVersions(body string) {
 		w.setVersion(rest[:max(end, 0)], rest[strings.LastIndexByte(rest, '(')+1:])
 	}
 	for i, name := range [...]string{"jax", "jaxlib", "vllm"} {
-		if _, version, ok := strings.Cut(body, versionTexts[2+i]); ok {
+		if _, version, ok := strings.Cut(body[:min(len(body), briefText)], versionTexts[2+i]); ok {
 			w.setVersion(name, version)
 		}
 	}
@@ -111,8 +112,11 @@ func (w *Writer) setVersion(name, version string) {
 	if w.log.Packages == nil {
 		w.log.Packages = map[string]string{}
 	}
-	w.reader.versions++
-	w.log.Packages[strings.ReplaceAll(strings.ToLower(safe(name, longest)), "-", "_")] = safe(version, longest)
+	name = strings.ReplaceAll(strings.ToLower(name), "-", "_")
+	if w.log.Packages[name] != version {
+		w.reader.versions++
+		w.log.Packages[safe(name, longest)] = safe(version, longest)
+	}
 }
 
 // findVersions looks up the packages in the last traceback of a job that has just run on this host.

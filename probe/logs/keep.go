@@ -195,8 +195,14 @@ func shortened(text string, size int) string {
 	return strings.Clone(strings.ToValidUTF8(text[:size], ""))
 }
 
-// brief lets go of the end of a long line, which may be all that holds a large piece of memory.
-func brief(text string) string { return shortened(text, briefText) }
+// brief returns the start of a line. Where many streams each hold one, it lets go of the rest.
+func (w *Writer) brief(text string) string {
+	const few = 4
+	if len(w.streams) > few || w.entry != nil {
+		return shortened(text, briefText)
+	}
+	return text[:min(len(text), briefText)]
+}
 
 func (b Before) safe() Before {
 	b.Text = safe(b.Text, briefText/2)

@@ -251,7 +251,7 @@ func TestFinderAgreesWithAPlainSearch(t *testing.T) {
 	word := func(n int) string {
 		b := make([]byte, n)
 		for i := range b {
-			b[i] = "ab"[random.IntN(2)]
+			b[i] = "ep"[random.IntN(2)]
 		}
 		return string(b)
 	}

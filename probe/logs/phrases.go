@@ -75,6 +75,8 @@ type finder struct {
 	// short has the other phrases, by their rarest byte, and anchors lists those bytes.
 	short   [256][]phrase
 	anchors []byte
+	// withEP has those with the letters of "step" and "epoch", which are rare only as a pair.
+	withEP []phrase
 }
 
 func newFinder(phrases []phrase) *finder {
@@ -89,7 +91,12 @@ func newFinder(phrases []phrase) *finder {
 func (f *finder) add(p phrase) {
 	if len(p.text) < minSampled {
 		// Each anchor costs a pass over the text, so phrases share them where they can.
-		p.offset = max(0, strings.IndexAny(p.text, "KFp"))
+		p.offset = max(0, strings.IndexAny(p.text, "KF"))
+		if i := strings.Index(strings.ToLower(p.text), "ep"); i >= 0 {
+			p.offset = i
+			f.withEP = append(f.withEP, p)
+			return
+		}
 		anchor := p.text[p.offset]
 		if f.short[anchor] == nil {
 			f.anchors = append(f.anchors, anchor)
@@ -207,32 +214,52 @@ func (f *finder) find(hits []hit, text []byte) []hit {
 	for _, anchor := range f.anchors {
 		hits = f.findShort(hits, text, anchor)
 	}
+	hits = f.findEP(hits, text)
 	slices.SortFunc(hits, func(a, b hit) int { return a.at - b.at })
 	return hits
 }
 
 // findShort appends the hits of the short phrases that have an anchor.
 func (f *finder) findShort(hits []hit, text []byte, anchor byte) []hit {
-	// Most places are ruled out by the byte after the anchor.
-	var follows [256]bool
-	always := false
-	for _, p := range f.short[anchor] {
-		if always = always || p.offset+1 == len(p.text); !always {
-			follows[p.text[p.offset+1]] = true
-		}
-	}
 	for at := 0; ; at++ {
 		i := bytes.IndexByte(text[at:], anchor)
 		if i < 0 {
 			return hits
 		}
-		if at += i; always || at+1 < len(text) && follows[text[at+1]] {
-			for i := range f.short[anchor] {
-				p := &f.short[anchor][i]
-				hits = p.appendHit(hits, text, at-p.offset)
+		at += i
+		hits = appendHits(hits, f.short[anchor], text, at)
+	}
+}
+
+// findEP appends the hits of the short phrases that have "ep" or "Ep". It tries 16 places at a time.
+func (f *finder) findEP(hits []hit, text []byte) []hit {
+	const ones, block = 0x0101010101010101, 16
+	// differs has a zero byte for each place among the next eight where the pair stands.
+	differs := func(b []byte) uint64 {
+		return (binary.LittleEndian.Uint64(b) | ' '*ones ^ 'e'*ones) | (binary.LittleEndian.Uint64(b[1:]) ^ 'p'*ones)
+	}
+	for at := 0; at < len(text); at += block {
+		for ; at < len(text)-block; at += block {
+			b := (*[block + 1]byte)(text[at : at+block+1])
+			if x, y := differs(b[:]), differs(b[8:]); ((x-ones)&^x|(y-ones)&^y)&(0x80*ones) != 0 {
+				break
+			}
+		}
+		for i := at; i < min(at+block, len(text)-1); i++ {
+			if text[i+1] == 'p' {
+				hits = appendHits(hits, f.withEP, text, i)
 			}
 		}
 	}
+	return hits
+}
+
+// appendHits adds the hits of those short phrases that have their anchor at a place.
+func appendHits(hits []hit, phrases []phrase, text []byte, at int) []hit {
+	for i := range phrases {
+		hits = phrases[i].appendHit(hits, text, at-phrases[i].offset)
+	}
+	return hits
 }
 
 // skip returns the place and bytes of the next window that is filed, or that is at an edge

@@ -94,8 +94,11 @@ func (l *line) setID(id int, rank bool) {
 // counts as a rank, since the job's own lines have no such label.
 func (l *line) cutRun() bool {
 	rest, ours := strings.CutPrefix(l.body, "tpuprobe")
+	if !ours {
+		return false
+	}
 	who, message, found := strings.Cut(rest, ":")
-	if !ours || !found || who != "" && (who[0] != '[' || who[len(who)-1] != ']') {
+	if !found || who != "" && (who[0] != '[' || who[len(who)-1] != ']') {
 		return false
 	}
 	if id, ok := numberAfter(who, "worker "); ok {

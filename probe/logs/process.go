@@ -83,7 +83,7 @@ func (w *Writer) add(l *line) {
 		t = time.Now().UTC()
 	}
 	// Ray holds such a line back, so it is older than its place and shows no progress.
-	heldBack := l.process != "" && strings.Contains(l.body, " [repeated ")
+	heldBack := l.signs != 0 && l.process != "" && strings.Contains(l.body, " [repeated ")
 	if l.signs&factSign != 0 {
 		w.readFacts(l.body)
 	}
@@ -101,7 +101,7 @@ func (w *Writer) add(l *line) {
 		at.otherLine()
 	}
 	if strings.TrimSpace(l.body) != "" {
-		s.before = Before{Text: brief(l.body), Code: l.code, Level: l.level}
+		s.before = Before{Text: w.brief(l.body), Code: l.code, Level: l.level}
 	}
 }
 
@@ -191,7 +191,7 @@ func (m moment) tracebackLine() bool {
 	crashed := p.open != nil && p.open.Kind == Crash
 	if isHeader || p.trace == nil && !crashed && isFrame(m.l) {
 		// An unfinished traceback is dropped: two processes wrote at once, or one is nested.
-		p.trace = &traceback{record: m.record(Exception), margin: strings.Clone(brief(margin)), at: m.w.at}
+		p.trace = &traceback{record: m.record(Exception), margin: strings.Clone(m.w.brief(margin)), at: m.w.at}
 		p.trace.record.Whole, p.trace.record.Link = isHeader, p.link
 		m.quote(p.trace.record, body)
 		p.open, p.link, m.w.watch = nil, NoLink, max(m.w.watch, linesAfter)
@@ -369,7 +369,7 @@ func (m moment) otherLine() {
 			s.lastWords = append(s.lastWords[:0], s.lastWords[1:]...)
 		}
 		*r = Record{
-			Kind: LastWords, Level: l.level, Worker: l.rank - 1, File: m.w.log.Name, Line: m.w.line, Text: brief(l.body),
+			Kind: LastWords, Level: l.level, Worker: l.rank - 1, File: m.w.log.Name, Line: m.w.line, Text: m.w.brief(l.body),
 			Place: s.End, Exact: !m.time.IsZero(), Routine: s.Routine,
 		}
 		s.lastWords = append(s.lastWords, r)

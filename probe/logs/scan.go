@@ -19,7 +19,7 @@ const (
 
 	firstLines  = 16 // are parsed at the start of a log
 	linesBefore = 8  // before a phrase, and at the end of the buffer
-	linesAfter  = 24 // after a record's last line
+	linesAfter  = 10 // after a record's last line
 
 	// Once a run has longRun steps, only the lastSteps in each buffer are parsed.
 	longRun, lastSteps = 48, 8

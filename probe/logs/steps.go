@@ -6,8 +6,8 @@ import (
 )
 
 var (
-	// stepTexts are in the lines of most training loops, in either case.
-	stepTexts = [...]string{"tep ", "tep:", "tep=", "tep'", `tep"`, "poch ", "poch:", "poch=", "/s, loss=", "/it, loss=", ": loss "}
+	// stepTexts are in the lines of most training loops.
+	stepTexts = [...]string{"tep ", "tep:", "tep=", "tep'", `tep"`, "epoch ", "Epoch ", "epoch:", "Epoch:", "epoch=", "/s, loss=", "/it, loss=", ": loss "}
 	nanTexts  = [...]string{"loss nan", "oss: nan", "loss=nan", "oss = nan", "oss': nan", `oss": NaN`, "oss: NaN", "loss=NaN"}
 )
 

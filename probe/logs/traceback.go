@@ -125,6 +125,7 @@ func parseNativeFrame(body string) (snapshot.Frame, bool) {
 // linkOf reads the line that joins the traceback before it to the one after.
 func linkOf(body string) Link {
 	switch {
+	case !strings.HasSuffix(body, ":"):
 	case strings.Contains(body, "The above exception was the direct cause"):
 		return Wraps
 	case strings.Contains(body, "During handling of the above exception"):
@@ -177,5 +178,5 @@ func exceptionName(text string) (named, certain bool) {
 func isCode(body string) bool {
 	text := strings.TrimSpace(strings.TrimPrefix(body, ">"))
 	return strings.HasPrefix(text, `File "`) || strings.HasPrefix(text, "raise ") || strings.HasPrefix(text, "except ") ||
-		strings.HasPrefix(text, "@  ")
+		strings.HasPrefix(text, "@  ") || strings.HasPrefix(text, `f"`)
 }
