@@ -47,7 +47,8 @@ func (s Stacks) Dump() (lines []string) {
 		}
 		for _, same := range fold(p.Threads, Thread.likeness) {
 			t := same[0]
-			lines = append(lines, fmt.Sprintf("  Thread %d %q%s: %s", t.ID, PlainText(t.Name), andMore(len(same)), t.traits()))
+			name := onlyIf(t.Name != "", " "+strconv.Quote(PlainText(t.Name)))
+			lines = append(lines, fmt.Sprintf("  Thread %d%s%s: %s", t.ID, name, andMore(len(same)), t.traits()))
 			lines = append(lines, t.frameLines()...)
 		}
 	}
@@ -199,12 +200,12 @@ func (d *DumpReader) add(line string) bool {
 // heading cuts "Thread 12 rest".
 func heading(line, word string) (id int, rest string, ok bool) {
 	line, begins := strings.CutPrefix(line, word+" ")
-	number, rest, _ := strings.Cut(line, " ")
 	if !begins {
 		return 0, "", false
 	}
-	id, err := strconv.Atoi(number)
-	return id, rest, err == nil
+	rest = strings.TrimLeft(line, "0123456789")
+	id, err := strconv.Atoi(line[:len(line)-len(rest)])
+	return id, strings.TrimPrefix(rest, " "), err == nil
 }
 
 func parseProcess(line string) (p ProcessStacks, ok bool) {
@@ -228,13 +229,13 @@ func parseProcess(line string) (p ProcessStacks, ok bool) {
 
 func parseThread(line string) (t Thread, ok bool) {
 	id, rest, ok := heading(line, "Thread")
-	quoted, err := strconv.QuotedPrefix(rest)
-	_, traits, hasColon := strings.Cut(rest[len(quoted):], ":")
-	if !ok || err != nil || !hasColon {
+	quoted, _ := strconv.QuotedPrefix(rest) // a thread need not have a name
+	more, traits, hasColon := strings.Cut(rest[len(quoted):], ":")
+	if !ok || !hasColon || more != "" && !strings.HasSuffix(more, " more") {
 		return t, false
 	}
 	t.ID = id
-	t.Name, _ = strconv.Unquote(quoted) // QuotedPrefix has vouched for it
+	t.Name, _ = strconv.Unquote(quoted)
 	traits, t.Path, _ = strings.Cut(traits, "() on ")
 	for trait := range strings.SplitSeq(strings.TrimSpace(traits), ", ") {
 		switch trait {

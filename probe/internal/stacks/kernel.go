@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tpuprobe/tpuprobe/probe/internal/facts"
 	"github.com/tpuprobe/tpuprobe/probe/internal/hostfs"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
@@ -132,7 +133,7 @@ func (t *target) readThread(id int, lock gil) snapshot.Thread {
 	case thread.Call == "epoll_wait":
 		thread.Accepts = t.listens(polledInodes(h, hostfs.ProcDir(pid)+"/fdinfo/"+fd)...)
 	}
-	thread.Path = strings.ToValidUTF8(thread.Path, "\ufffd")
+	thread.Path = facts.Sanitize(thread.Path)
 	return thread
 }
 

@@ -3,8 +3,9 @@ package stacks
 import (
 	"encoding/binary"
 	"iter"
-	"strings"
 	"unicode/utf8"
+
+	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
 const (
@@ -49,7 +50,7 @@ func (p *python) str(object uint64) string {
 			text = utf8.AppendRune(text, r)
 		}
 	}
-	return strings.ToValidUTF8(string(text), "\ufffd")
+	return snapshot.PlainText(string(text))
 }
 
 // An entry is one item of a dict. Its hash is 0 where all keys are strings.

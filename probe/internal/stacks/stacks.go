@@ -60,6 +60,9 @@ func (r *Reader) Read(ctx context.Context, h hostfs.FS, pids []int) snapshot.Sta
 			t.kept = process{image: st.image}
 		}
 		got := t.readWithin(ctx)
+		if hasEnded := got.Unread.Reason == snapshot.NotPresent; hasEnded && !named {
+			return
+		}
 		all.Processes, known[pid] = append(all.Processes, got.ProcessStacks), got.kept
 		for _, child := range family.children(pid, t.threads) {
 			visit(child, false)
