@@ -42,6 +42,8 @@ show "A chip gets one bit wrong" 1 v6e-4 --fault wrong-bit -- tpuprobe check --p
 show "A job uses one core of eight: a warning" 0 v5e-8 --fault one-core -- tpuprobe check
 show_slice "The job has died on one worker of a slice" 1 worker-died
 show_slice "A slice hangs, and one worker is why: a warning" 0 input-stall
+show_slice "libtpu reports a stall, and nothing has run since" 1 stalled
+show "A job hangs without a word, and run ends it" 124 v6e-4 -- tpuprobe run --hang-after 3s -- sleep 1000
 show "Why the last job died" 1 v3-8 --fault fatal-log -- tpuprobe explain
 printf '\nThese hosts were simulated. For more of them: bin/faketpu list\n'
 exit "$wrong"

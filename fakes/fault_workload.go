@@ -21,6 +21,9 @@ func workloadFaults() []fault {
 		jobFault("multislice-hang", "v5p-8", "the runtime reports a hang across slices", func(p *plan) { p.job.multiSlice, p.job.hang = true, true }),
 		jobFault("multislice-cancelled", "v5p-8", "the runtime reports an error across slices that is no hang", func(p *plan) { p.job.multiSlice, p.job.cancelled = true, true }),
 		jobFault("core-halt", "v6e-4", "the third core has stopped with an error", func(p *plan) { p.job.haltedCore = true }),
+		jobFault("stall-ended", "v6e-4", "libtpu reported a stall ten minutes ago, and the job has gone on", func(p *plan) {
+			p.log = runtimeLog{age: 10 * time.Minute, stalledAt: "all-reduce.42"}
+		}),
 		jobFault("hbm-full", "v6e-4", "the second device's HBM is 99% full", func(p *plan) {
 			p.job.loads[min(1, len(p.job.loads)-1)].hbm = p.hbmBytes() * 31 / 31.25
 		}),

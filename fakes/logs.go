@@ -35,6 +35,8 @@ type runtimeLog struct {
 	age   time.Duration
 	fatal bool
 	last  string // an error that it ends with
+	// stalledAt is the operation at which libtpu reports a stall, in its log and with a file.
+	stalledAt string
 }
 
 func (p *plan) writeLogs(t *tree) {
@@ -69,6 +71,14 @@ func (p *plan) writeLogs(t *tree) {
 	last := ""
 	if p.log.last != "" {
 		last = line('E', "driver.cc:212] "+p.log.last)
+	}
+	if p.log.stalledAt != "" {
+		const coordinator = "tpu_diagnostic_coordinator.cc:616] "
+		last = line('E', coordinator+fmt.Sprintf("TpuDiagnosticCoordinator: Stall detected on host %d.", p.worker)) +
+			line('W', coordinator+fmt.Sprintf("TPU stall snapshot (PJRT_WATCHDOG): host %d: 4 in flight; top positions: HLO: %s x4", p.worker, p.log.stalledAt))
+		file := fmt.Sprintf("tmp/tpu_stall_summary_host%d_%d_%s_%d.pb", p.worker, when.UnixMicro(), p.hostname(), p.job.pid)
+		t.file(file, "")
+		t.touch(file, when)
 	}
 	t.file(path, "Log file created at: "+when.Format("2006/01/02 15:04:05")+"\nRunning on machine: "+p.hostname()+"\n"+
 		line('I', "init.cc:71] Starting the TPU driver")+

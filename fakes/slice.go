@@ -117,6 +117,10 @@ func sliceFaults() []sliceFault {
 		hang("input-stall", "one worker stands at pc 0", func(_ *pb.Core, s *pb.Sequencer) { s.Pc = 0 }),
 		hang("nothing-queued", "one worker has queued no program", func(c *pb.Core, _ *pb.Sequencer) { c.Queued = nil }),
 		hang("stands-apart", "one worker stands elsewhere in the program", func(_ *pb.Core, s *pb.Sequencer) { s.Pc = 0x19c0 }),
+		{name: "stalled", summary: "the job hangs, and libtpu reports one worker at another operation", all: func(p *plan) {
+			hung(p)
+			p.log = runtimeLog{age: 3 * time.Minute, stalledAt: "all-reduce.42"}
+		}, culprit: func(p *plan) { p.log.stalledAt = "fusion.7" }},
 		{name: "sampled-apart", summary: "healthy: each worker is seen at another launch, and one between two programs", all: func(p *plan) {
 			runJob(p)
 			onCores(p, func(c *pb.Core, _ *pb.Sequencer) {

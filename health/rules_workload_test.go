@@ -38,6 +38,15 @@ func workloadTables() []ruleTable {
 			{name: "hang", edit: all(event(snapshot.MetricJobHang, "error_type=HANG_DETECTED"), values(idle, 9000)), want: Fail, code: "job-hung", pids: []int{4112}, names: "HANG_DETECTED"},
 			{name: "no value", edit: all(job, series(snapshot.MetricJobHang, snapshot.Point{})), want: Unknown},
 		}},
+		{"stall-file", Cron, []scenario{
+			{name: "none", edit: func(s *snap) { s.StallFiles = known([]snapshot.StallFile{}) }, want: Pass},
+			{name: "old", edit: all(job, stalledAgo(time.Hour+time.Second)), want: Pass},
+			{name: "fresh", edit: all(job, standsStill, stalledAgo(time.Hour)), want: Warn, code: "stall-reported", pids: []int{4112}, names: "stall_summary|where the job stands"},
+			{name: "it went on", edit: all(job, stalledAgo(time.Minute)), want: Warn, code: "stall-reported", names: "has gone on"},
+			{name: "it ended", edit: stalledAgo(time.Minute), want: Warn, code: "stall-reported", names: "has ended"},
+			{name: "of the job before", edit: all(jobAged(time.Minute), stalledAgo(2*time.Minute)), want: Warn, code: "stall-reported", names: "has ended"},
+			{name: "unreadable", edit: func(s *snap) { lose(&s.StallFiles, timedOut) }, want: Unknown},
+		}},
 		{"core-error", Cron, []scenario{
 			{name: "calm", edit: job, want: Pass},
 			{name: "nobody holds a chip", edit: halted, want: Skip},

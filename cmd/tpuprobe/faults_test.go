@@ -50,6 +50,8 @@ func otherHosts() []hostCase {
 		on("v6e-4", "version-skew-libtpu", "P", warns("P", "libtpu-compat", `0\.0\.17`, `0\.0\.11`).coded("libtpu-version").fixedBy(`jax\[tpu\]==0\.6\.2`)),
 		on("v6e-4", "job low-memlock no-hugepages", "P", fails("P", "devices-free"), fails("P", "memlock"), warns("P", "hugepages")),
 
+		on("v6e-4", "stall-ended", "C", warns("C", "stall-file", `gone on`).coded("stall-reported"), warns("C", "runtime-log")),
+
 		on("v5p-8", "multi-slice", "RC", passes("RC", "job-hang")),
 		on("v6e-4", "two-ports", "RC", passes("C", "cores-in-use", `\b4 of 4\b`), passes("C", "metrics-endpoint")),
 		on("v4-8", "shared-host", "RC"),

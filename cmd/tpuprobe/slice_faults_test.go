@@ -47,6 +47,8 @@ func TestSliceNamesTheCulprit(t *testing.T) {
 		"input-stall":                            {health.Warn, "worker-awaits-input", third, nil, 1},
 		"nothing-queued":                         {health.Warn, "worker-queued-nothing", third, nil, 1},
 		"stands-apart":                           {health.Warn, "worker-stands-apart", third, nil, 1},
+		"stalled":                                {health.Fail, "slice-hangs", third, nil, 1},
+		"stall-ended":                            {health.Warn, "libtpu-stall", []int{0, 1, 2, 3}, nil, 1},
 		"slow-worker":                            {health.Warn, "worker-lags", third, nil, 2},
 		"stranger":                               {health.Fail, "slices-mixed", third, nil, 1},
 		"other-type":                             {health.Fail, "accelerators-differ", third, nil, 1},

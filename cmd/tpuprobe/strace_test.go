@@ -25,7 +25,7 @@ func runTraced(t *testing.T, host *fakes.Host, env, args []string) trace {
 	t.Helper()
 	dir := t.TempDir()
 	cmd := exec.Command("strace", slices.Concat([]string{
-		"-D", "-ff", "-o", dir + "/thread", "-y", "-s", "65536", "-e", "abbrev=!execve", "-e", "signal=none", "-e", "trace=%file,%desc,%process,%network,prctl",
+		"-D", "-ff", "-o", dir + "/thread", "-y", "-s", "65536", "-e", "abbrev=!execve", "-e", "signal=none", "-e", "trace=%file,%desc,%process,%network,prctl,ptrace,process_vm_readv,process_vm_writev",
 		binary,
 	}, args)...)
 	cmd.Env = withoutCaller(env)
@@ -94,6 +94,9 @@ func (tr trace) harm(traits hostTraits) map[string][]string {
 	add("program", true, tr.find(`^execve(at)?\(`, child, job, `^execve\("`+regexp.QuoteMeta(binary)+`"`)...)
 	add("change", true, tr.find(`^(open|openat2?)\(.*O_(WRONLY|RDWR|CREAT|TRUNC)`, `"/dev/null"`, libraryLog)...)
 	add("change", true, tr.find(`^(creat|unlink|rename|mkdir|rmdir|mknod|link|symlink|[fl]?ch(mod|own)|f?truncate|fallocate|utime|futime|[fl]?(set|remove)xattr|u?mount|flock)\w*\(`)...)
+	add("change", true, tr.find(`^(ptrace|process_vm_writev)\(`)...)
+	readsStacks := slices.ContainsFunc(tr.args, func(a string) bool { return a == "stacks" || a == "run" || strings.HasPrefix(a, "--stacks") })
+	add("memory", !readsStacks, tr.find(`^process_vm_readv\(`)...)
 	add("change", true, tr.find(`^fcntl\(.*F_(OFD_)?SET(LK|LEASE)|^ioctl\(`, `^ioctl\(.*(TCGETS|TIOCGWINSZ)`)...)
 	for _, call := range tr.find(`^(tg|t)?kill\(`) {
 		_, ours := tr.threads[regexp.MustCompile(`\d+`).FindString(call)]

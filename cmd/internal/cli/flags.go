@@ -70,7 +70,7 @@ func (a *app) parseAlone(fs *pflag.FlagSet, args []string) error {
 // none: a TPUPROBE_VERSION that pins a download must not act as --version.
 func variableOf(flag string) string {
 	switch flag {
-	case "version", "process", "list_metrics", "list-metrics", "metric", "filter", "streaming", "active", "active-for", "imports", "from", "yes", "all-users",
+	case "version", "process", "list_metrics", "list-metrics", "metric", "filter", "streaming", "active", "active-for", "imports", "stacks", "pid", "from", "yes", "all-users",
 		"on": // which has one, but only some commands heed it
 		return ""
 	}

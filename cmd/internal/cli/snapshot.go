@@ -17,6 +17,7 @@ func (a *app) snapshot(ctx context.Context, args []string) error {
 	pieces := fs.Bool("pieces", false, "write short, checksummed lines that survive srun --label and ssh, for slice and --from")
 	active := addActiveFlags(fs, "also test the chips, if they are free, so that slice can compare them")
 	host := addHostFlags(fs)
+	watchFor := addStacksFlags(fs, &host.opts)
 	if err := a.parseAlone(fs, args); err != nil {
 		return err
 	}
@@ -28,6 +29,10 @@ func (a *app) snapshot(ctx context.Context, args []string) error {
 	if active.on {
 		timeout = activeTimeout
 	}
+	watch, err := watchStacks(ctx, host, *watchFor)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := host.deadline(ctx, timeout)
 	defer cancel()
 	s, err := a.readWithPast(ctx, host, req)
@@ -35,6 +40,7 @@ func (a *app) snapshot(ctx context.Context, args []string) error {
 		err = a.exercise(ctx, host, active, s)
 	}
 	if err == nil {
+		watch.endWith(s)
 		s = s.Fit()
 	}
 	if err == nil && *redacted {

@@ -3,6 +3,7 @@ package slice
 import (
 	"slices"
 
+	"github.com/tpuprobe/tpuprobe/health/catalog"
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
 	"github.com/tpuprobe/tpuprobe/health/triage"
 )
@@ -20,7 +21,7 @@ func (s *Slice) Lead(outcomes []engine.Finding) (engine.Finding, bool) {
 		func(o engine.Finding) bool {
 			return o.Status == engine.Fail && o.Owner != triage.Peer && o.Owner != triage.Job
 		},
-		func(o engine.Finding) bool { return o.Rule == logged },
+		func(o engine.Finding) bool { return o.Rule == logged && o.Code != catalog.Stall }, // which is a sign, and no cause
 		func(o engine.Finding) bool { return o.Status == verdict && s.singlesOut(o.About()) },
 		func(o engine.Finding) bool { return o.Rule == hangCulprit.ID },
 	} {

@@ -57,6 +57,9 @@ func (t tally) blame(messages catalog.Catalog) {
 	for _, b := range t {
 		if cause != nil && b.Code == cause.Code && !b.logged.stale && !b.logged.follows {
 			b.blamed = where(membersOf(b.hosts), func(m *member) bool {
+				if cause.Code == catalog.Stall { // whose comparison names workers, and no hosts
+					return m.slice < 0 && slices.Contains(cause.About().Workers, m.worker)
+				}
 				_, found := slices.BinarySearch(cause.Hosts, m.origin())
 				return found
 			})

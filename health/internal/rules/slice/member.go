@@ -32,6 +32,7 @@ type member struct {
 
 	job       job
 	cores     *cores
+	hang      hangSigns
 	test      *chipTest
 	lastError string
 	unserved  []*engine.HostRule

@@ -8,5 +8,5 @@ import "github.com/tpuprobe/tpuprobe/health/internal/engine"
 var Rules = []*engine.Rule[*Slice]{
 	hostsAnswer, sameSlice, sameMoment, sourcesRead,
 	sameAccelerator, allSlices, workerIDsRule, sameChips, sameLibtpu, sameFrameworks, sameHostList,
-	jobEverywhere, hangCulprit, straggler, chipTests,
+	jobEverywhere, jobHangs, hangCulprit, straggler, chipTests,
 }

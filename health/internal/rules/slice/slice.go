@@ -27,6 +27,7 @@ type Slice struct {
 	engine.Plan[*Slice]
 	hostPlan engine.Plan[*engine.Host]
 	lastList atomic.Pointer[hostList]
+	frames   sharedFrames
 
 	mu      sync.Mutex
 	members []*member // by slice and worker, once all are there
@@ -50,6 +51,7 @@ func (s *Slice) Add(src Source) {
 	}
 	h, m := engine.NewHost(src.Snapshot, s.hostPlan), digest(src.Source, src.Snapshot, s.hostListOf(src.Snapshot))
 	outcomes := s.hostPlan.At(h.Hostname, h.Time).Judge(h)
+	m.hang = s.hangSignsOf(h, m.job)
 	logs := seq.Map(outcomes, func(o engine.Finding) logged { return loggedIn(h, m, o) })
 	m.lastError, m.unserved = lastErrorOf(outcomes, logs, s.hostPlan), unservedRules(h, s.hostPlan, outcomes)
 

@@ -12,4 +12,5 @@ var Rules = []*engine.HostRule{
 	engine.HeedsOnlyTheJob(hbmPressure),
 	engine.HeedsOnlyTheJob(coresInUse),
 	engine.HeedsOnlyTheJob(jobIdle),
+	stallFile,
 }
