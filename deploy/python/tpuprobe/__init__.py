@@ -7,13 +7,14 @@ Each call runs the tpuprobe binary and decodes its JSON, so libtpu, gRPC and
 protobuf never enter this process. Keyword arguments are the command's flags.
 """
 
-from ._commands import check, check_slice, explain, metrics, snapshot, topology
+from ._commands import check, check_slice, explain, metrics, snapshot, stacks, topology
 from ._errors import Error
 from ._explanation import Event, Explanation
 from ._metrics import Chip, Cores, CoreState, Device, Gap, Holder, Metric, Metrics, Point
 from ._report import CheckFailed, Report, Result, Silence, SliceReport, Subjects
 from ._slice import Load, SliceHost, SliceMetrics
 from ._snapshot import Snapshot
+from ._stacks import Frame, Process, Stacks, Thread
 from ._stream import Stream, stream
 from ._topology import Library, Topology, TopologyDevice
 
@@ -26,6 +27,7 @@ __all__ = [
     "Error",
     "Event",
     "Explanation",
+    "Frame",
     "Gap",
     "Holder",
     "Library",
@@ -33,6 +35,7 @@ __all__ = [
     "Metric",
     "Metrics",
     "Point",
+    "Process",
     "Report",
     "Result",
     "Silence",
@@ -40,8 +43,10 @@ __all__ = [
     "SliceMetrics",
     "SliceReport",
     "Snapshot",
+    "Stacks",
     "Stream",
     "Subjects",
+    "Thread",
     "Topology",
     "TopologyDevice",
     "check",
@@ -49,6 +54,7 @@ __all__ = [
     "explain",
     "metrics",
     "snapshot",
+    "stacks",
     "stream",
     "topology",
 ]

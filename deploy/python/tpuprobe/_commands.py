@@ -14,9 +14,10 @@ from ._metrics import Metrics
 from ._options import (
     CheckOptions,
     ExplainOptions,
-    HostOptions,
     Profile,
     SliceOptions,
+    SnapshotOptions,
+    StacksOptions,
     StrPath,
     TopologyOptions,
     ViewOptions,
@@ -28,6 +29,7 @@ from ._process import run
 from ._report import Report, SliceReport
 from ._slice import SliceMetrics
 from ._snapshot import Snapshot
+from ._stacks import Stacks
 from ._topology import Topology
 
 if TYPE_CHECKING:
@@ -131,10 +133,18 @@ def topology(*, snapshot: Snapshot | StrPath | None = None, **options: Unpack[To
     return decode(Topology, probe(["topology"], options, snapshot))
 
 
-def snapshot(**options: Unpack[HostOptions]) -> Snapshot:
+def snapshot(**options: Unpack[SnapshotOptions]) -> Snapshot:
     """Reads all that the rules need, to be judged later or elsewhere."""
     output = probe(["snapshot"], options)
     return replace(decode(Snapshot, output), json=output.decode())
+
+
+def stacks(*pids: int, snapshot: Snapshot | StrPath | None = None, **options: Unpack[StacksOptions]) -> Stacks:
+    """Returns the Python stacks of the chips' holders, or of the processes named, and of their descendants.
+
+    A process that cannot be read says why in unread. With no job, it raises Error.
+    """
+    return decode(Stacks, probe(["stacks", *map(str, pids)], options, snapshot))
 
 
 def explain(

@@ -11,7 +11,7 @@ StrPath = Union[str, "os.PathLike[str]"]
 Duration = Union[float, str]  # seconds, or text such as "2m"
 Profile = Literal["readiness", "preflight", "cron"]
 
-_DURATIONS = ("timeout", "wait", "since", "observe")
+_DURATIONS = ("timeout", "wait", "since", "observe", "stacks")
 
 
 class HostOptions(TypedDict, total=False):
@@ -40,6 +40,16 @@ class ViewOptions(HostOptions, OnOptions, total=False):
 
 class TopologyOptions(HostOptions, total=False):
     active: bool
+
+
+class SnapshotOptions(HostOptions, total=False):
+    stacks: bool | Duration
+    pid: int | Sequence[int]
+
+
+class StacksOptions(TypedDict, total=False):
+    root: StrPath
+    timeout: Duration
 
 
 class PolicyOptions(TypedDict, total=False):
