@@ -25,6 +25,7 @@ type options struct {
 	tags, work, tpuInfo string
 	against             []string // the commits of earlier releases
 	quick, logsOnly     bool
+	stacksOnly          bool
 }
 
 func (o options) tpuprobe() string { return filepath.Join(o.work, "tpuprobe") }
@@ -48,6 +49,7 @@ func run() (err error) {
 	})
 	flag.BoolVar(&o.quick, "quick", false, "few runs and a small load, to see that it works")
 	flag.BoolVar(&o.logsOnly, "logs", false, "only time explain")
+	flag.BoolVar(&o.stacksOnly, "stacks", false, "only time stacks, and the watch of run")
 	flag.StringVar(&o.work, "inside", "", "the work `folder`; bench sets it as it enters its namespaces")
 	flag.Parse()
 	if flag.NArg() != 1 {
@@ -63,11 +65,17 @@ func run() (err error) {
 		if err != nil {
 			return err
 		}
+		if o.stacksOnly {
+			return s.compareStacks()
+		}
 		// The logs come first, while no crowd of processes is there.
 		if err := s.compareLogs(); err != nil || o.logsOnly {
 			return err
 		}
 		if err := s.compareSlices(); err != nil {
+			return err
+		}
+		if err := s.compareStacks(); err != nil {
 			return err
 		}
 		return s.compare()
