@@ -65,9 +65,21 @@ func (c cluster) start(t *testing.T) {
 	}
 	// The real nodes are in two partitions, and must still count once.
 	conf += "PartitionName=tpu Default=YES Nodes=" + strings.Join(names, ",") + "\nPartitionName=every Nodes=ALL\n"
-	write(t, "/etc/slurm/slurm.conf", conf)
 	check(t, os.MkdirAll("/etc/slurm/prolog.d", 0o755))
 	check(t, os.Symlink("/usr/share/tpuprobe/slurm/prolog", "/etc/slurm/prolog.d/50-tpuprobe"))
+	startSlurmController(t, conf)
+	for _, n := range c.real {
+		daemon(t, command(nil, "slurmd", "-D", "-N", string(n)))
+	}
+	for _, n := range c.real {
+		await(t, n.state(t), "idle|none")
+	}
+}
+
+// startSlurmController starts all of a cluster but its nodes.
+func startSlurmController(t *testing.T, conf string) {
+	t.Helper()
+	write(t, "/etc/slurm/slurm.conf", conf)
 	// Nothing here uses cgroups, but slurmd ends if it has to detect their version and finds none.
 	write(t, "/etc/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n")
 	for _, dir := range []string{"/run/munge", "/run/slurm-state"} {
@@ -77,12 +89,7 @@ func (c cluster) start(t *testing.T) {
 	daemon(t, command(nil, "munged", "--foreground", "--force", "--key-file=/run/munge/key"))
 	await(t, func() string { return run(t, exec.Command("munge", "-n")).String() }, "MUNGE:")
 	daemon(t, command(nil, "slurmctld", "-D"))
-	for _, n := range c.real {
-		daemon(t, command(nil, "slurmd", "-D", "-N", string(n)))
-	}
-	for _, n := range c.real {
-		await(t, n.state(t), "idle|none")
-	}
+	await(t, func() string { return run(t, exec.Command("scontrol", "ping")).String() }, "is UP")
 }
 
 // numbered returns the nodes prefix0 to prefix(count-1).

@@ -95,19 +95,3 @@ func (m mishap) underSlurm(t *testing.T, tr trial, script string, nodes [2]strin
 	})
 	m.judge(t, tr, strings.ToLower(end[1])+" after "+end[2])
 }
-
-// startSlurmController starts all of a cluster but its nodes.
-func startSlurmController(t *testing.T, conf string) {
-	t.Helper()
-	write(t, "/etc/slurm/slurm.conf", conf)
-	// Nothing here uses cgroups, but slurmd ends if it has to detect their version and finds none.
-	write(t, "/etc/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n")
-	for _, dir := range []string{"/run/munge", "/run/slurm-state", "/run/slurm-spool"} {
-		check(t, os.Mkdir(dir, 0o755))
-	}
-	must(t, "mungekey", "--create", "--keyfile=/run/munge/key")
-	daemon(t, command(nil, "munged", "--foreground", "--force", "--key-file=/run/munge/key"))
-	await(t, func() string { return run(t, exec.Command("munge", "-n")).String() }, "MUNGE:")
-	daemon(t, command(nil, "slurmctld", "-D"))
-	await(t, func() string { return run(t, exec.Command("scontrol", "ping")).String() }, "is UP")
-}
