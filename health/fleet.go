@@ -19,7 +19,7 @@ func NewFleetCheck(c Config) *FleetCheck {
 }
 
 // Add judges one host, and does not keep its snapshot. Calls may run side by side.
-func (c *FleetCheck) Add(h SliceHost) { c.all.Add(slice.Source(h)) }
+func (c *FleetCheck) Add(h SliceHost) { c.all.Add(h) }
 
 // Report returns the verdict, once every call of Add has returned.
 func (c *FleetCheck) Report() SliceReport {

@@ -32,7 +32,7 @@ func probed(t *testing.T, worker string, faults ...string) *snapshot.Snapshot {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer host.Close()
+	t.Cleanup(func() { _ = host.Close() })
 	env := append(host.Env(), "TPU_WORKER_HOSTNAMES=10.1.2.3,10.1.2.4,10.1.2.5,10.1.2.6", "TPU_WORKER_ID="+worker, "TPU_LOG_DIR=/mnt/merger/logs")
 	s, err := probe.Run(t.Context(), snapshot.Everything(), probe.Options{
 		Root: host.Root, Env: env, MetricsAddrs: []string{host.MetricsAddr}, NodeName: "pod-w-" + worker,
