@@ -7,10 +7,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tpuprobe/tpuprobe/fakes"
 	"github.com/tpuprobe/tpuprobe/health"
@@ -118,6 +120,17 @@ func TestCheckOnASlice(t *testing.T) {
 	}
 }
 
+func TestTheActiveTestOnASlice(t *testing.T) {
+	t.Parallel()
+	f := startFarm(t, "v6e-4")
+	for _, name := range []string{"check", "slice"} {
+		report := decodeInto[health.SliceReport](t, f.run(name, "--on", f.target(), "--profile=preflight", "--active", "-o", "json"))
+		if got := resultOf(t, report.Report, "compute"); got.Status != health.Pass && got.Code != "chip-slow" { // as on a busy machine
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
 func TestWhoHeedsTheVariableOfOn(t *testing.T) {
 	t.Parallel()
 	f := startFarm(t, "v6e-4")
@@ -215,6 +228,7 @@ func TestTheViewOfASliceAsJSON(t *testing.T) {
 type sliceCause struct {
 	Cause struct {
 		Code, File string
+		Time       time.Time
 		Subjects   struct{ Workers []int }
 	}
 	Files  int
@@ -238,6 +252,18 @@ func TestExplainOnASlice(t *testing.T) {
 	got = decodeInto[sliceCause](t, f.run("explain", "--on", "ssh:w0,w1,w2", "-o", "json", f.dir+"/sh*.log"))
 	if got.Files != 1 || got.Cause.File != f.dir+"/shared.log" || got.Cause.Subjects.Workers != nil {
 		t.Errorf("from a shared disk: %+v", got)
+	}
+}
+
+func TestExplainCorrectsAHostsClock(t *testing.T) {
+	t.Parallel()
+	f := startFarm(t, "v6e-4")
+	// The host tells its time as if it were five hours ahead.
+	f.login(0, `TZ=UTC sh -c "$3" | sed -u 's/\(answer "[-0-9T:.]*\)Z"$/\1-05:00"/'; exit`)
+	must(t, os.WriteFile(f.dir+"/log", []byte("2026-03-01T17:00:00Z RESOURCE_EXHAUSTED: Ran out of memory in memory space hbm\n"), 0o644))
+	r := f.run("explain", "--on", f.target(), "-o", "json", f.dir+"/log")
+	if got := decodeInto[sliceCause](t, r).Cause.Time; got.Sub(time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)).Abs() > time.Minute {
+		t.Errorf("got %+v", r)
 	}
 }
 
@@ -296,4 +322,19 @@ func TestFreeOnASlice(t *testing.T) {
 		w.await("w0: sent SIGTERM")
 		w.await("not free on 1 of 2 hosts")
 	})
+}
+
+func TestTheSystemCallsOfOn(t *testing.T) {
+	sandboxed(t, func() {
+		f, cache := startFarm(t, "v6e-4", "job"), t.TempDir()
+		env := append(f.command().Env, "XDG_CACHE_HOME="+cache)
+		const placed = `^rename\w*\(.*"\.new\.\w+", .*"tpuprobe-\w+"`
+		beyond, tr := furtherHarm(t, f.here, env, []string{"check", "--on", f.target()},
+			`^execve\("[^"]*/(ssh|sh|uname|mkdir|chmod|mktemp|head|gzip|sha256sum|mv|ls|tail|find|rm|tpuprobe-\w+)"`,
+			`^\w+\((AT_FDCWD<|")`+regexp.QuoteMeta(cache), `^mkdir\(.* EEXIST`, `^mkdir\("tpuprobe"`, placed,
+			regexp.QuoteMeta(f.pidFile(0)), `^kill\(-\d+, `, `^ioctl\(.*(FS_IOC_GETFLAGS|TCGETS)`)
+		if len(beyond) > 0 || len(tr.find(placed)) != 1 {
+			t.Errorf("want one copy placed in the cache, and no more; got %q and %.300q", tr.find(placed), beyond)
+		}
+	}, "strace")
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,8 +22,11 @@ func checksSlice(f *gateFlags, target *onFlags) (bool, error) {
 	} else if slices.Contains([]string{"node", "nagios", "prometheus"}, *f.format) {
 		ofThisHost = fmt.Errorf("-o %s is about one host, so it does not go with --on", *f.format)
 	}
-	if ofThisHost == nil {
-		return target.wanted("from", "wait", "retry-code", "active", "active-for", "observe", "state", "if-changed")
+	local := []string{"from", "wait", "retry-code", "observe", "state", "if-changed"}
+	if ofThisHost == nil && f.active.on { // which does more than look
+		return target.given(local...)
+	} else if ofThisHost == nil {
+		return target.wanted(local...)
 	}
 	given, err := target.given()
 	if given {
@@ -41,7 +45,7 @@ func (a *app) checkSlice(ctx context.Context, f *gateFlags, target *onFlags) err
 		return err
 	}
 	check := health.NewSliceCheck(cfg)
-	if err := a.eachSnapshot(ctx, target, f.host, check.Add); err != nil {
+	if err := a.eachSnapshot(ctx, target, f.host, f.active, check.Add); err != nil {
 		return err
 	}
 	report, style := check.Report(), render.StyleOf(a.stdout)
@@ -63,8 +67,11 @@ func (a *app) checkSlice(ctx context.Context, f *gateFlags, target *onFlags) err
 }
 
 // eachSnapshot has every host of a target take a whole snapshot, and calls add for each, side by side.
-func (a *app) eachSnapshot(ctx context.Context, target *onFlags, host *hostFlags, add func(health.SliceHost)) error {
+func (a *app) eachSnapshot(ctx context.Context, target *onFlags, host *hostFlags, active *activeFlags, add func(health.SliceHost)) error {
 	return a.onHosts(ctx, target, host, func(ctx context.Context, hosts on.Hosts) error {
+		if active.on {
+			hosts.Test = &on.Test{HBM: int64(active.hbm), For: active.burnIn, Timeout: cmp.Or(host.timeout, activeTimeout)}
+		}
 		hosts.Snapshots(ctx, snapshot.Everything(), func(_ int, h health.SliceHost) { add(h) })
 		return context.Cause(ctx)
 	})

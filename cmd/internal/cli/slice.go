@@ -27,7 +27,7 @@ func (a *app) slice(ctx context.Context, args []string) error {
 	verbose := fs.BoolP("verbose", "v", false, "also list the rules that passed or were skipped")
 	timeout := fs.Duration("timeout", defaultTimeout, "give up on the URLs, or on a file, after `DURATION`")
 	fleet := fs.Bool("fleet", false, "judge unrelated hosts, and give one finding for each cause")
-	target := addOnFlags(fs)
+	target, active := addOnFlags(fs), addActiveFlags(fs, "with --on, also test the chips that are free, and compare them")
 	if err := a.parse(fs, args); err != nil {
 		return err
 	}
@@ -41,8 +41,10 @@ func (a *app) slice(ctx context.Context, args []string) error {
 		return err
 	}
 	onSlice, err := target.given()
-	if fs.NArg() == 0 {
+	if fs.NArg() == 0 && !active.on {
 		onSlice, err = target.wanted()
+	} else if active.on && !onSlice {
+		return errors.New("--active goes with --on; else give it to tpuprobe snapshot")
 	}
 	var sources []string
 	if err == nil && (!onSlice || fs.NArg() > 0) {
@@ -69,7 +71,7 @@ func (a *app) slice(ctx context.Context, args []string) error {
 		if fs.Changed("timeout") {
 			host.timeout = *timeout
 		}
-		if err := a.eachSnapshot(ctx, target, host, check.Add); err != nil {
+		if err := a.eachSnapshot(ctx, target, host, active, check.Add); err != nil {
 			return err
 		}
 	}

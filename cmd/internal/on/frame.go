@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
-	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -27,9 +26,8 @@ func (w *Watch) frame() reports.SliceFrame {
 			f.Answering, loads = f.Answering+1, append(loads, cell.Load)
 		}
 	}
-	// Without a host that is still on its way, the slice would seem to lack a worker.
-	if w.stale && w.allHeard() {
-		w.verdict, w.stale = new(health.CheckSlice(w.sources(), w.Config)), false
+	if w.canCount() {
+		w.count()
 	}
 	f.Health, f.Totals = w.verdict, total(loads)
 	markOdd(f, codes)
@@ -59,29 +57,16 @@ func (w *Watch) compareStacks() {
 	w.stacks, w.newDump = new(compareStacks(w.Hosts.Hosts, dumps)), false
 }
 
-func (w *Watch) sources() []health.SliceHost {
-	all := make([]health.SliceHost, len(w.members))
-	for i, m := range w.members {
-		all[i] = source(m.Host, m.whole, m.err)
-	}
-	return all
-}
-
 // cell returns what a frame says of a host, and the code of its first finding.
 func (m *member) cell() (cell reports.SliceHost, code string) {
 	cell = reports.SliceHost{Name: m.Name, Contact: reports.Connecting}
-	if m.whole != nil {
-		if id, ok := m.whole.WorkerID(); ok {
-			m.Worker = id
-		}
-	}
 	if m.Worker >= 0 {
 		cell.Worker = new(m.Worker)
 	}
 	switch {
 	case m.err != nil:
 		cell.Contact, cell.Problem = reports.Silent, m.err.Error()
-	case m.whole != nil:
+	case m.judged != nil:
 		cell.Contact, cell.Load, cell.Job, cell.Status = reports.Answering, m.seen.Load, snapshot.PlainText(m.seen.Job), m.report.Status
 		if lead, ok := m.report.Lead(); ok {
 			cell.Problem, code = lead.Rule+": "+lead.Summary, lead.Code

@@ -20,6 +20,8 @@ type Hosts struct {
 	*remote.Slice
 	// Flags say how to read a host. Each host lays them over its own variables.
 	Flags []string
+	// Test, if set, has each snapshot include the test that opens the chips.
+	Test *Test
 	// Progress, if set, is told how many hosts are through.
 	Progress func(done, of int)
 }
@@ -67,6 +69,7 @@ type Agent struct {
 	// Parse reads [Hosts.Flags].
 	Parse func(flags []string) (Local, error)
 
+	flags    []string
 	local    Local
 	watcher  *probe.Watcher
 	surveyed *survey

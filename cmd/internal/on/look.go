@@ -3,7 +3,10 @@ package on
 import (
 	"context"
 	"encoding/json"
+	"slices"
+	"time"
 
+	"github.com/tpuprobe/tpuprobe/cmd/internal/gate"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/remote"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/view"
@@ -19,7 +22,14 @@ type look struct {
 	// Brief leaves the snapshot on the host. Hundreds of them each second would be too many to read here.
 	Brief bool `json:",omitempty"`
 	// Past adds what the node remembers, and what earlier such looks saw.
-	Past bool `json:",omitempty"`
+	Past bool  `json:",omitempty"`
+	Test *Test `json:",omitempty"`
+}
+
+// A Test is what --active asks for.
+type Test struct {
+	HBM          int64
+	For, Timeout time.Duration
 }
 
 // A sight is the answer to a look.
@@ -31,7 +41,10 @@ type sight struct {
 }
 
 func (a *Agent) look(ctx context.Context, q look, _ func(string)) (seen sight, err error) {
-	if a.watcher == nil {
+	if a.watcher == nil || q.Past && !slices.Equal(q.Flags, a.flags) {
+		if a.flags = q.Flags; a.watcher != nil {
+			a.watcher.Close()
+		}
 		if a.local, err = a.Parse(q.Flags); err != nil {
 			return seen, err
 		}
@@ -44,6 +57,14 @@ func (a *Agent) look(ctx context.Context, q look, _ func(string)) (seen sight, e
 	s, err := a.watcher.Probe(limited, q.Request)
 	if err != nil {
 		return seen, err
+	}
+	if q.Test != nil {
+		limited, cancel := context.WithTimeout(ctx, q.Test.Timeout)
+		defer cancel()
+		test := gate.Active{Active: probe.Active{HBM: q.Test.HBM, For: q.Test.For}}
+		if err := test.Exercise(limited, a.local.Options, s); err != nil {
+			return seen, err
+		}
 	}
 	if q.Past {
 		s = a.local.Memory.Recall(ctx, s)
@@ -92,7 +113,7 @@ func (h Hosts) Snapshots(ctx context.Context, req snapshot.Request, add func(int
 	h.each(ctx, func(i int, c *remote.Conn, err error) {
 		var s *snapshot.Snapshot
 		if err == nil {
-			_, s, err = ask(c, look{Flags: h.Flags, Request: req, Past: true})
+			_, s, err = ask(c, look{Flags: h.Flags, Request: req, Past: true, Test: h.Test})
 		}
 		add(i, source(h.Hosts[i], s, err))
 	})

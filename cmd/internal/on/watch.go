@@ -3,6 +3,7 @@ package on
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,10 +17,15 @@ import (
 const (
 	// All hosts send a whole snapshot at one moment, this often, or soon after something has changed on one.
 	judgeEvery, judgeSoon = 10 * time.Second, 3 * time.Second
+	// Soon is later on a large slice, so that one host that flaps cannot keep this machine busy.
+	soonPerHost = 25 * time.Millisecond
 	// A host that works on an answer says so each second.
 	silentAfter = 5 * time.Second
 	// A frame waits this long for the hosts, at most.
 	longestWait = time.Second
+
+	// Frequent reads of the SDK can crash the control agent, and a new agent knows nothing of the last one's.
+	sdkPause = time.Minute
 
 	firstRedial, lastRedial = time.Second, 30 * time.Second
 )
@@ -37,8 +43,8 @@ type Watch struct {
 
 	mu      sync.Mutex // guards what follows, and the members
 	focus   reports.Focus
-	changed bool // the hosts' snapshots may be of different situations
-	stale   bool // the verdict lacks a snapshot or a failure that has come since
+	ballot  *ballot // nil between two
+	changed bool    // a host has come, gone or changed since its part in the verdict
 	verdict *health.SliceReport
 	stacks  *reports.SliceStacks
 	newDump bool // one has come since the stacks were compared
@@ -47,14 +53,16 @@ type Watch struct {
 // A member is a host, and the last that was heard of it.
 type member struct {
 	*remote.Host
+	index  int
 	orders chan order
 	conn   *remote.Conn // nil while there is none
 	idle   bool         // it waits for an order
+	lost   time.Time    // when its last connection ended
 	err    error        // why it gives no answer
 
-	seen   sight
-	whole  *snapshot.Snapshot
-	judged sight // what came with whole
+	seen sight
+	// judged came with its last whole snapshot, and report has that one's verdict and first finding.
+	judged *sight
 	report health.Report
 	// These are what it has sent for the page in focus.
 	page *snapshot.Snapshot
@@ -71,8 +79,9 @@ type order struct {
 // NewWatch returns a watch that has no connection yet.
 func NewWatch(hosts Hosts, config health.Config, rate time.Duration, detail snapshot.Request) *Watch {
 	w := &Watch{Hosts: hosts, Config: config, Rate: rate, Detail: detail, hurried: make(chan struct{}, 1)}
-	for _, host := range hosts.Hosts {
-		w.members = append(w.members, &member{Host: host, orders: make(chan order, 1)})
+	w.ballot = newBallot(config, len(hosts.Hosts))
+	for i, host := range hosts.Hosts {
+		w.members = append(w.members, &member{Host: host, index: i, orders: make(chan order, 1)})
 	}
 	return w
 }
@@ -118,8 +127,8 @@ func (w *Watch) Run(ctx context.Context, show func(reports.SliceFrame) error) er
 	}
 	for judged := time.Now(); ; {
 		next := time.After(w.Rate)
-		answered, whole := w.beginRound(time.Since(judged))
-		if whole {
+		answered, judging := w.beginRound(time.Since(judged))
+		if judging {
 			judged = time.Now()
 		}
 		select {
@@ -142,20 +151,22 @@ func (w *Watch) Run(ctx context.Context, show func(reports.SliceFrame) error) er
 }
 
 // beginRound gives an order to each host that is free for one, and returns a channel that is closed once those are through.
-func (w *Watch) beginRound(sinceJudged time.Duration) (answered <-chan struct{}, whole bool) {
+func (w *Watch) beginRound(sinceJudged time.Duration) (answered <-chan struct{}, began bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if whole = sinceJudged >= judgeEvery || w.changed && sinceJudged >= judgeSoon; whole {
-		w.changed = false
+	soon := max(judgeSoon, soonPerHost*time.Duration(len(w.members)))
+	due := sinceJudged >= judgeEvery || w.changed && sinceJudged >= soon
+	if began = due && w.ballot == nil; began {
+		w.ballot, w.changed = newBallot(w.Config, len(w.members)), false
 	}
 	var round sync.WaitGroup
 	for i, m := range w.members {
 		if !m.idle {
 			continue
 		}
-		o := order{whole: whole, done: round.Done}
+		o := order{whole: w.ballot.awaits(i), done: round.Done}
 		opened := w.focus == reports.Focus{Page: reports.HostPage, Host: i}
-		if opened || w.focus.Page == reports.StacksPage && (whole || m.dump == nil) {
+		if opened || w.focus.Page == reports.StacksPage && (o.whole || m.dump == nil) {
 			o.focus = w.focus
 		}
 		round.Add(1)
@@ -167,7 +178,7 @@ func (w *Watch) beginRound(sinceJudged time.Duration) (answered <-chan struct{},
 		round.Wait()
 		close(done)
 	}()
-	return done, whole
+	return done, began
 }
 
 // follow keeps a connection to one host.
@@ -218,10 +229,14 @@ func (w *Watch) serve(ctx context.Context, m *member, c *remote.Conn) error {
 func (w *Watch) obey(m *member, c *remote.Conn, o order) error {
 	w.mu.Lock()
 	m.conn = c
+	flags := w.Flags
+	if time.Since(m.lost) < sdkPause {
+		flags = append(slices.Clone(flags), "--no-sdk")
+	}
 	w.mu.Unlock()
 	q := look{Request: glanceRequest(), Brief: true}
 	if o.whole {
-		q = look{Flags: w.Flags, Request: snapshot.Everything(), Past: true}
+		q = look{Flags: flags, Request: snapshot.Everything(), Past: true}
 	}
 	seen, whole, err := ask(c, q)
 	var page *snapshot.Snapshot
@@ -236,28 +251,36 @@ func (w *Watch) obey(m *member, c *remote.Conn, o order) error {
 	if err != nil {
 		return err
 	}
-	var report health.Report
-	if o.whole {
-		report = health.Check(whole, w.Config)
-	}
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	first := m.whole == nil && m.err == nil
-	w.changed = w.changed || m.err != nil || !first && seen.Situation != m.judged.Situation
-	w.stale = w.stale || m.err != nil
+	back := m.err != nil
 	if m.seen, m.err = seen, nil; o.whole {
-		m.whole, m.judged, m.report, w.stale = whole, seen, report, true
+		w.judge(m, whole)
 	}
+	w.changed = w.changed || back || seen.Situation != m.judged.Situation
 	if o.focus == w.focus && o.focus.Page == reports.HostPage {
 		m.page = page
 	} else if o.focus == w.focus && o.focus.Page == reports.StacksPage {
 		m.dump, w.newDump = &stacks, true
 	}
-	if first {
-		w.hurryIfAllHeard()
-	}
 	return nil
+}
+
+// judge takes in a host's whole snapshot, and keeps little of it.
+func (w *Watch) judge(m *member, s *snapshot.Snapshot) {
+	if id, ok := s.WorkerID(); ok {
+		m.Worker = id
+	}
+	report := health.Check(s, w.Config)
+	m.judged, m.report = new(m.seen), health.Report{Status: report.Status, LeadRule: report.LeadRule}
+	if lead, ok := report.Lead(); ok {
+		m.report.Results = []health.Result{lead}
+	}
+	if w.ballot.awaits(m.index) {
+		w.ballot.add(m.index, source(m.Host, s, nil))
+		w.hurryFirstVerdict()
+	}
 }
 
 // glanceRequest is what a cell shows. The scan tells whether a job has come or gone.
@@ -272,34 +295,25 @@ func glanceRequest() snapshot.Request {
 func (w *Watch) lose(m *member, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	first := m.whole == nil && m.err == nil
-	if m.conn = nil; err != nil {
-		w.stale = w.stale || m.err == nil || m.err.Error() != err.Error()
-		m.err, m.whole, m.page, m.dump = err, nil, nil, nil
+	if m.conn != nil {
+		m.lost = time.Now()
 	}
-	if first {
-		w.hurryIfAllHeard()
+	if m.conn = nil; err != nil {
+		w.changed = w.changed || m.err == nil && m.judged != nil
+		m.err, m.page, m.dump = err, nil, nil
+		w.hurryFirstVerdict()
 	}
 }
 
-func (w *Watch) hurryIfAllHeard() {
-	if w.allHeard() {
+func (w *Watch) hurryFirstVerdict() {
+	if w.verdict == nil && w.canCount() {
 		w.hurry()
 	}
-}
-
-func (w *Watch) allHeard() bool {
-	for _, m := range w.members {
-		if m.whole == nil && m.err == nil {
-			return false
-		}
-	}
-	return true
 }
 
 // noteSilence takes a host for silent long before its connection is given up.
 func (w *Watch) noteSilence(m *member) {
 	if m.err == nil && m.conn != nil && m.conn.Quiet() > silentAfter {
-		m.err, w.stale = fmt.Errorf("it has said nothing since %s", time.Now().Add(-m.conn.Quiet()).UTC().Format("15:04:05 MST")), true
+		m.err, w.changed = fmt.Errorf("it has said nothing since %s", time.Now().Add(-m.conn.Quiet()).UTC().Format("15:04:05 MST")), true
 	}
 }

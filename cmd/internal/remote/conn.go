@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	fastjson "github.com/go-json-experiment/json/v1"
+
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -207,7 +209,8 @@ func Ask[T any](c *Conn, topic string, body any) (answer T, err error) {
 	if err != nil {
 		return answer, err
 	}
-	if err := json.Unmarshal(text, &answer); err != nil {
+	// Unlike encoding/json, this passes over a snapshot in the answer at little cost.
+	if err := fastjson.Unmarshal(text, &answer); err != nil {
 		return answer, Refusal{fmt.Errorf("its answer is damaged: %w", err)}
 	}
 	return answer, nil
