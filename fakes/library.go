@@ -70,7 +70,7 @@ const (
 	WrongHBM      LibraryFault = "wrong-hbm"       // one device flips one bit of the pattern
 	SlowDevice    LibraryFault = "slow-device"     // one device takes 50 ms more for each execution
 	SlowHBM       LibraryFault = "slow-hbm"        // one device's HBM has a fiftieth of its speed
-	WrongWhenHot  LibraryFault = "wrong-when-hot"  // one device gets an element wrong from its 21st timed loop on
+	WrongWhenHot  LibraryFault = "wrong-when-hot"  // one device gets an element wrong from its 41st timed loop on
 	BadLink       LibraryFault = "bad-link"        // the link from one device's chip to the first chip flips a bit
 	HangLink      LibraryFault = "hang-link"       // what is sent over that link never arrives
 	OneReplica    LibraryFault = "one-replica"     // each device of an exchange gets its own numbers back

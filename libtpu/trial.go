@@ -80,10 +80,8 @@ func (t *trialRun) run() error {
 		if err := t.testLinks(); err != nil {
 			return err
 		}
-		for i := 0; i < len(t.devices) && !t.faulty; i++ {
-			if err := t.timeDevice(i); err != nil {
-				return err
-			}
+		if err := t.timeDevices(); err != nil {
+			return err
 		}
 	}
 	for i, speeds := range t.speeds {
@@ -230,44 +228,4 @@ func neighbours(devices []DeviceResult) (pairs [][]int) {
 		}
 	}
 	return pairs
-}
-
-func (t *trialRun) timeDevice(i int) error {
-	var s Speeds
-	var wrong string
-	var err error
-	loop := func(test string, l workload.Loop, speed *float64) {
-		if program, ok := t.compileOptional(test, l.Program, i); ok {
-			t.enter(stageSpeed, i)
-			*speed, wrong, err = l.Speed(t.client, t.devices[i], program)
-		}
-	}
-	loop("compute speed", t.products, &s.Compute)
-	wantsHBM := t.HBMBytes >= workload.TransferSize
-	if wantsHBM && wrong == "" && err == nil {
-		loop("HBM speed", t.sweeps, &s.HBM)
-	}
-	if wantsHBM && wrong == "" && err == nil {
-		t.enter(stageSpeed, i)
-		s.ToDevice, s.FromDevice, err = workload.Transfer(t.client, t.devices[i])
-	}
-	const lastRounds = 15 // by then the chips are as hot as they get
-	t.speeds[i] = append(t.speeds[i][max(len(t.speeds[i])+1-lastRounds, 0):], s)
-	return t.settle(&t.results[i], wrong, err)
-}
-
-func medianOf(rounds []Speeds) Speeds {
-	if len(rounds) == 0 {
-		return Speeds{}
-	}
-	median := func(of func(Speeds) float64) float64 {
-		slices.SortFunc(rounds, func(a, b Speeds) int { return cmp.Compare(of(a), of(b)) })
-		return of(rounds[len(rounds)/2])
-	}
-	return Speeds{
-		Compute:    median(func(s Speeds) float64 { return s.Compute }),
-		HBM:        median(func(s Speeds) float64 { return s.HBM }),
-		ToDevice:   median(func(s Speeds) float64 { return s.ToDevice }),
-		FromDevice: median(func(s Speeds) float64 { return s.FromDevice }),
-	}
 }

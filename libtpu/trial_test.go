@@ -66,6 +66,19 @@ func TestAProgramThatDoesNotCompileBlamesNoChip(t *testing.T) {
 	}
 }
 
+func TestASlowDeviceIsTimedAgain(t *testing.T) {
+	timed := map[int]int{}
+	r := newRig(t, fakes.SlowDevice, func(l *fakes.Library) { l.Chips = 2 })
+	got, err := r.isolated().Exercise(t.Context(), Trial{Progress: func(s Step) {
+		if s.Stage == "speed" {
+			timed[s.Device]++
+		}
+	}})
+	if err != nil || timed[2] != 3 || got.Devices[1].Speeds.Compute >= got.Devices[0].Speeds.Compute {
+		t.Errorf("timed %v, and got %+v, %v", timed, got, err)
+	}
+}
+
 func TestABurnInGoesOnUntilSomethingIsWrong(t *testing.T) {
 	r := newRig(t, fakes.WrongWhenHot, func(l *fakes.Library) { l.Chips = 2 })
 	got, err := r.isolated().Exercise(t.Context(), Trial{For: time.Hour})

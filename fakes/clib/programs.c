@@ -53,7 +53,7 @@ error run_loop(struct execute_args *a) {
 	take_seconds(turns * seconds * (e->kind == SWEEPS && d->faulty && fault("slow-hbm") ? 50 : 1));
 	error err = new_buffer(d, S32, 4, a->outputs[0]);
 	if (err) return err;
-	bool wrong = d->faulty && fault("wrong-when-hot") && ++d->loops > 20;
+	bool wrong = d->faulty && fault("wrong-when-hot") && ++d->loops > 40;
 	*(int32_t *)a->outputs[0][0]->bytes = e->size * e->size - wrong;
 	return NULL;
 }

@@ -78,7 +78,7 @@ func keep(kept []keptLine, line keptLine) []keptLine {
 // levelOf returns the letter of a line that starts as "I0331 18:56" does, with or without a year, or else 0.
 func levelOf(line string) byte {
 	date, _, _ := strings.Cut(line[:min(len(line), len("I20260331 "))], " ")
-	if len(date) < len("I0331") || !strings.Contains("IWEF", date[:1]) || strings.Trim(date[1:], "0123456789") != "" {
+	if len(date) < len("I0331") || !strings.ContainsAny(date[:1], "IWEF") || strings.Trim(date[1:], "0123456789") != "" {
 		return 0
 	}
 	return date[0]
