@@ -57,7 +57,10 @@ func TestScripts(t *testing.T) {
 func TestEveryCommandHasAnExampleInItsHelp(t *testing.T) {
 	t.Parallel()
 	host := start(t, "v6e-4")
-	for _, name := range []string{"", "check", "topology", "snapshot", "compat", "rules", "serve", "slice", "completion", "manual"} {
+	for _, name := range []string{
+		"", "run", "stacks", "explain", "check", "free", "slice", "history", "serve",
+		"topology", "snapshot", "report", "compat", "rules", "completion", "manual",
+	} {
 		r := run(t, host, append(strings.Fields(name), "--help")...)
 		if _, examples, _ := strings.Cut(r.stdout, "Example"); r.code != 0 || r.stderr != "" || !strings.Contains(examples, "tpuprobe "+name) {
 			t.Errorf("%q: %+v", name, r)

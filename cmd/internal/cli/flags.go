@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/text"
 )
 
@@ -33,7 +34,7 @@ func (a *app) parse(fs *pflag.FlagSet, args []string) error {
 	var unknown *pflag.NotExistError
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
-		if err := a.emit(help(a.command, fs)); err != nil {
+		if err := a.emit(help(a.command, fs, render.StyleOf(a.stdout))); err != nil {
 			return err
 		}
 		return exitCode(0)

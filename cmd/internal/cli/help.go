@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
 )
 
 const variablesNote = "A flag that sets an option is also a variable: --metrics-addr is TPUPROBE_METRICS_ADDR."
@@ -14,36 +16,28 @@ func (c command) usage() string {
 	return strings.Join(strings.Fields("tpuprobe "+c.name+" [flags] "+c.args), " ")
 }
 
-func help(c command, fs *pflag.FlagSet) []byte {
+func help(c command, fs *pflag.FlagSet, st render.Style) []byte {
 	var b bytes.Buffer
-	fmt.Fprintf(&b, "%s\n\nUsage:\n  %s\n", c.about, c.usage())
+	fmt.Fprintf(&b, "%s\nUsage:\n  %s\n", render.Paragraph(c.about, st), c.usage())
 	if c.name == "" {
 		b.WriteString("  tpuprobe COMMAND [flags]\n\nCommands:\n")
 		for _, sub := range commands()[1:] {
-			fmt.Fprintf(&b, "  %-11s %s\n", sub.name, sub.summary)
+			b.WriteString(render.HelpRow(sub.name, 10, sub.summary, st))
 		}
 	}
 	fmt.Fprintf(&b, "\nExamples:\n  %s\n", strings.ReplaceAll(c.example, "\n", "\n  "))
-	if fs.HasAvailableFlags() {
-		b.WriteString("\nFlags:\n")
-		eachFlag(fs, func(f *pflag.Flag) {
+	groups := c.groupFlags(fs)
+	for _, group := range groups {
+		fmt.Fprintf(&b, "\n%s:\n", group.title)
+		for _, f := range group.flags {
 			synopsis, usage := describeFlag(f)
-			if len(synopsis) > 26 {
-				synopsis += "\n" + strings.Repeat(" ", 28)
-			}
-			fmt.Fprintf(&b, "  %-26s %s\n", synopsis, usage)
-		})
-		fmt.Fprintf(&b, "\n%s\n", variablesNote)
+			b.WriteString(render.HelpRow(synopsis, 24, usage, st))
+		}
+	}
+	if len(groups) > 0 {
+		b.WriteString("\n" + render.Paragraph(variablesNote, st))
 	}
 	return b.Bytes()
-}
-
-func eachFlag(fs *pflag.FlagSet, do func(*pflag.Flag)) {
-	fs.VisitAll(func(f *pflag.Flag) {
-		if !f.Hidden {
-			do(f)
-		}
-	})
 }
 
 // describeFlag returns "-o, --output FORMAT" and what the flag does.

@@ -10,12 +10,18 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// flagsOf returns a command's flags without running it.
-func flagsOf(ctx context.Context, c command) (flags []*pflag.Flag) {
-	a := &app{command: c, inspect: func(fs *pflag.FlagSet) {
-		eachFlag(fs, func(f *pflag.Flag) { flags = append(flags, f) })
-	}}
+// flagSetOf returns a command's flags without running it.
+func flagSetOf(ctx context.Context, c command) (set *pflag.FlagSet) {
+	a := &app{command: c, inspect: func(fs *pflag.FlagSet) { set = fs }}
 	_ = c.run(a, ctx, nil) // it stops where it would parse
+	return set
+}
+
+// flagsOf returns the flags that a command's help lists, in that order.
+func flagsOf(ctx context.Context, c command) (flags []*pflag.Flag) {
+	for _, group := range c.groupFlags(flagSetOf(ctx, c)) {
+		flags = append(flags, group.flags...)
+	}
 	return flags
 }
 
