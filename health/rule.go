@@ -31,6 +31,7 @@ var hostGroups = []struct {
 type RuleInfo struct {
 	ID     string   `json:"id"`
 	Group  string   `json:"group"`  // hardware, host, software, network, workload, trend or slice
+	Asks   string   `json:"asks"`   // its question, in a few words
 	Checks string   `json:"checks"` // when it trips
 	Why    string   `json:"why"`    // what goes wrong then
 	Fix    string   `json:"fix"`    // in general; a [Result] has the fix for its host
@@ -59,7 +60,8 @@ func SliceRules() []RuleInfo { return describe("slice", slice.Rules) }
 func describe[T any](group string, rules []*engine.Rule[T]) []RuleInfo {
 	return seq.Map(rules, func(r *engine.Rule[T]) RuleInfo {
 		return RuleInfo{
-			ID: r.ID, Group: group, Checks: r.Checks, Why: r.Why, Fix: r.Fix, Levels: r.Levels, After: slices.Clone(r.After),
+			ID: r.ID, Group: group, Asks: r.Asks, Checks: r.Checks, Why: r.Why, Fix: r.Fix,
+			Levels: r.Levels, After: slices.Clone(r.After),
 			Findings:   slices.Clone(r.Kinds),
 			Thresholds: seq.Map(r.Thresholds, func(t *engine.Threshold) ThresholdInfo { return ThresholdInfo{t.Name, string(t.Unit), t.Default} }),
 		}

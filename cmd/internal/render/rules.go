@@ -24,12 +24,13 @@ func levelWords(l health.Levels) (words [3]string) {
 func RuleList(rules []health.RuleInfo, st Style) []byte {
 	const row = "%-17s %-9s %-9s %-5s %s"
 	var b bytes.Buffer
-	fmt.Fprintln(&b, st.Paint(fmt.Sprintf(row, "RULE", "READINESS", "PREFLIGHT", "CRON", "WHAT IT CHECKS"), color.Bold))
-	indent := fmt.Sprintf(row, "", "", "", "", "")
-	for _, r := range rules {
+	fmt.Fprintln(&b, st.Paint(fmt.Sprintf(row, "RULE", "READINESS", "PREFLIGHT", "CRON", "ASKS"), color.Bold))
+	for i, r := range rules {
+		if i > 0 && r.Group != rules[i-1].Group {
+			b.WriteByte('\n')
+		}
 		levels := levelWords(r.Levels)
-		first, _, _ := strings.Cut(r.Checks, ". ")
-		fmt.Fprintf(&b, row+"\n", r.ID, levels[0], levels[1], levels[2], hang(strings.TrimSuffix(first, "."), indent, st))
+		fmt.Fprintf(&b, row+"\n", r.ID, levels[0], levels[1], levels[2], r.Asks)
 	}
 	b.WriteString("\nFor one rule in full: tpuprobe rules ID\n")
 	return b.Bytes()
@@ -45,10 +46,14 @@ func thresholdWords(r health.RuleInfo) (words []string) {
 // Rule explains one rule.
 func Rule(r health.RuleInfo, st Style) []byte {
 	var b bytes.Buffer
-	fmt.Fprintf(&b, "%s (%s)\n\n", st.Paint(r.ID, color.Bold), r.Group)
+	fmt.Fprintf(&b, "%s (%s): %s\n\n", st.Paint(r.ID, color.Bold), r.Group, r.Asks)
+	label := "Checks"
+	for line := range strings.SplitSeq(r.Checks, "\n") {
+		b.WriteString(labelled(label, line, st))
+		label = ""
+	}
 	levels := levelWords(r.Levels)
 	for _, f := range [][2]string{
-		{"Checks", r.Checks},
 		{"Why", r.Why},
 		{"Levels", strings.ReplaceAll(fmt.Sprintf("readiness: %s, preflight: %s, cron: %s", levels[0], levels[1], levels[2]), "-", "not run")},
 		{"Skips after", strings.Join(r.After, ", ")},
@@ -57,7 +62,7 @@ func Rule(r health.RuleInfo, st Style) []byte {
 	} {
 		b.WriteString(labelled(f[0], f[1], st))
 	}
-	label := "Findings"
+	label = "Findings"
 	for _, k := range r.Findings {
 		b.WriteString(labelled(label, fmt.Sprintf("%s (owner %s, action %s)", k.Code, k.Owner, k.Action), st))
 		label = ""

@@ -7,7 +7,8 @@ import "github.com/tpuprobe/tpuprobe/probe/snapshot"
 // A Rule is one check of a subject of type T, with the text that documents it.
 type Rule[T any] struct {
 	ID     string
-	Checks string // when it trips
+	Asks   string // its question, in a few words
+	Checks string // when it trips; a line that starts with "- " is an item of a list
 	Why    string // what goes wrong then
 	Fix    string // in general; a finding has the fix for its host
 

@@ -25,12 +25,16 @@ var (
 )
 
 var chipsCount = &engine.HostRule{
-	ID: "chips-count",
-	Checks: "Trips when the number of chips differs from --expect-chips or from what the accelerator type puts on one host, " +
-		"when it is lower than this machine had before or than its GKE label or its tpu-env file says, " +
-		"when a two-function chip has lost a function, when generations are mixed, or when libtpu opens another number of devices under --active. " +
-		"A host that has all the chips of its own type or label, and not those of --expect-chips, has a wrong setting and no lost chip. " +
-		"With nothing to compare with, 3, 5, 6 and 7 chips fail, and any other number that the generation is not sold with warns.",
+	ID:   "chips-count",
+	Asks: "Are all the chips there?",
+	Checks: "Trips when:\n" +
+		"- the number of chips differs from --expect-chips, or from what the accelerator type puts on one host;\n" +
+		"- it is lower than this machine had before, or than its GKE label or its tpu-env file says;\n" +
+		"- a two-function chip has lost a function, or generations are mixed;\n" +
+		"- libtpu opens another number of devices under --active.\n" +
+		"A host that has all the chips of its own type or label, and not those of --expect-chips, has a wrong " +
+		"setting and no lost chip. With nothing to compare with, 3, 5, 6 and 7 chips fail, and any other number " +
+		"that the generation is not sold with warns.",
 	Why:      "A chip that drops off the bus leaves no error behind, and the whole slice then cannot form its mesh.",
 	Fix:      "Reboot, and recreate the VM if the chip stays away. If the hardware is right, correct --expect-chips or TPU_ACCELERATOR_TYPE.",
 	Levels:   engine.Everywhere(engine.Fail),

@@ -9,8 +9,10 @@ import (
 var dmaFault = engine.Kind{Code: "chip-dma-fault", Owner: triage.Hardware, Action: triage.Reboot}
 
 var dmaFaults = &engine.HostRule{
-	ID:         "dma-faults",
-	Checks:     "Trips when the kernel log shows that the IOMMU stopped a chip's access to host memory within log_window (1 hour, our choice). That this points to the chip is inferred, so it only warns.",
+	ID:   "dma-faults",
+	Asks: "Did the IOMMU stop a chip?",
+	Checks: "Trips when the kernel log shows that the IOMMU stopped a chip's access to host memory within log_window " +
+		"(1 hour). That this points to the chip is inferred, so it only warns.",
 	Why:        "The transfer is lost, so the job that made it hangs or gets wrong data. A job that is killed during a transfer can leave the same line.",
 	Fix:        "Reboot between jobs. If the faults return while no job is being killed, recreate the VM.",
 	Levels:     engine.Levels{Preflight: engine.Warn, Cron: engine.Warn},

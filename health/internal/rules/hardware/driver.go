@@ -20,9 +20,11 @@ var (
 )
 
 var driverBound = &engine.HostRule{
-	ID: "driver-bound",
-	Checks: "Trips when a chip has no driver, or when a chip of v5e or later is not on vfio-pci or has no IOMMU group. " +
-		"It also trips when a chip's group is not viable, because another device in it is on a driver of the host.",
+	ID:   "driver-bound",
+	Asks: "Has each chip its driver?",
+	Checks: "Trips when a chip has no driver, or when a chip of v5e or later is not on vfio-pci or has no IOMMU " +
+		"group. It also trips when a chip's group is not viable, because another device in it is on a driver of " +
+		"the host.",
 	Why:    "The VM image binds the driver. An image made for another generation boots normally and leaves the chips out of reach.",
 	Fix:    "Bind a single chip to its driver again. If no chip has the driver, recreate the VM from the image for its chip, which tpuprobe compat names.",
 	Levels: engine.Everywhere(engine.Fail),

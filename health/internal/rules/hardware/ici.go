@@ -22,9 +22,11 @@ var (
 )
 
 var iciLinks = &engine.HostRule{
-	ID: "ici-links",
-	Checks: "Fails when libtpu's SDK scores a link between chips at ici_fail_score (10, the score of an unusable link) or more, and warns of any other score above 0. " +
-		"Skips when the SDK is not read, errs or gives no valid scores.",
+	ID:   "ici-links",
+	Asks: "Are the links between chips up?",
+	Checks: "Fails when libtpu's SDK scores a link between chips at ici_fail_score (10, the score of an unusable " +
+		"link) or more, and warns of any other score above 0. Skips when the SDK is not read, errs or gives no " +
+		"valid scores.",
 	Why:        "Every collective crosses these links. One that is down stops the slice, and a flaky one slows it.",
 	Fix:        "Scores of 1 to 5 are transient, so look again with tpuprobe --metric ici_link_health. For a lasting score, recreate the slice.",
 	Levels:     engine.Levels{Preflight: engine.Fail, Cron: engine.Fail},

@@ -11,9 +11,11 @@ import (
 )
 
 var runtimeLog = &engine.HostRule{
-	ID: "runtime-log",
-	Checks: "Trips when one of libtpu's logs from within log_window (1 hour) ends with a failure, as explain judges it. A restart's new log hides nothing. " +
-		"Only your own messages count, and known ones that may concern the next job; running out of HBM does not.",
+	ID:   "runtime-log",
+	Asks: "Did libtpu log a failure?",
+	Checks: "Trips when one of libtpu's logs from within log_window (1 hour) ends with a failure, as explain judges " +
+		"it. A restart's new log hides nothing. Only your own messages count, and known ones that may concern the " +
+		"next job; running out of HBM does not.",
 	Why:        "The log often holds the only explanation of why the last job died, and the next is likely to die the same way.",
 	Fix:        "The result quotes the line, says what it means, and gives the code, owner and fix for that message. For the whole story, run tpuprobe explain.",
 	Levels:     engine.Levels{Preflight: engine.Warn, Cron: engine.Warn},

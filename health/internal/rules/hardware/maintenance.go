@@ -21,8 +21,10 @@ var (
 const checkpointNow = "checkpoint any running job now, and start new ones on another slice"
 
 var maintenance = &engine.HostRule{
-	ID:     "maintenance",
-	Checks: "Trips when the metadata server announces maintenance or says that the VM is preempted. Skips without --metadata, and when the server does not answer.",
+	ID:   "maintenance",
+	Asks: "Is the VM about to be stopped?",
+	Checks: "Trips when the metadata server announces maintenance or says that the VM is preempted. Skips without " +
+		"--metadata, and when the server does not answer.",
 	Why:    "A TPU VM cannot migrate while it runs, so either event ends the job on the whole slice.",
 	Fix:    "Write a checkpoint before the event, and start long jobs on another slice or after the window.",
 	Levels: engine.Levels{Preflight: engine.Warn, Cron: engine.Warn},

@@ -13,9 +13,11 @@ import (
 var jobKilled = engine.Kind{Code: "oom-killed", Owner: triage.Job, Action: triage.FixJob}
 
 var oomKills = &engine.HostRule{
-	ID: "oom-kills",
-	Checks: "Trips when the kernel log shows that a job was killed for host memory within log_window (1 hour, our choice). " +
-		"The log has only a name, so a job is a process named like Python or like the main process of PyTorch, Ray or vLLM.",
+	ID:   "oom-kills",
+	Asks: "Was a job killed for memory?",
+	Checks: "Trips when the kernel log shows that a job was killed for host memory within log_window (1 hour). The " +
+		"log has only a name, so a job is a process named like Python or like the main process of PyTorch, Ray or " +
+		"vLLM.",
 	Why:        "Such a job ends with no message of its own, the slice's other hosts report only a lost peer, and the next run is likely to end the same way.",
 	Fix:        "Use less host memory, with fewer loader workers or by loading weights shard by shard, or raise the job's limit.",
 	Levels:     engine.Levels{Preflight: engine.Warn, Cron: engine.Warn},

@@ -15,8 +15,10 @@ const healthAgent = "healthAgent"
 var oomLooping = engine.Kind{Code: "oom-loop", Owner: triage.Host, Action: triage.FixHost}
 
 var oomLoop = &engine.HostRule{
-	ID:         "oom-loop",
-	Checks:     "Trips when the kernel log shows that memory ran out with no process that may be killed, within log_window (1 hour, our choice) or in a report that the kernel is still writing.",
+	ID:   "oom-loop",
+	Asks: "Is the host stuck out of memory?",
+	Checks: "Trips when the kernel log shows that memory ran out with no process that may be killed, within " +
+		"log_window (1 hour) or in a report that the kernel is still writing.",
 	Why:        "The kernel then tries again several times a second, and its reports fill the disk. Google's health agent is known to do this after some weeks.",
 	Fix:        "Restart the process that is out of memory. For the health agent: sudo systemctl restart healthagent.service",
 	Levels:     engine.Levels{Preflight: engine.Warn, Cron: engine.Warn},

@@ -22,9 +22,11 @@ var (
 )
 
 var pciErrors = &engine.HostRule{
-	ID: "pci-errors",
-	Checks: "Trips when a chip has had a fatal or non-fatal PCIe error since boot, or when its link has fewer lanes than it can use. " +
-		"A fatal error is also looked for in the count of the root port above the chip and, except in readiness, in the kernel log.",
+	ID:   "pci-errors",
+	Asks: "Are the PCIe links sound?",
+	Checks: "Trips when a chip has had a fatal or non-fatal PCIe error since boot, or when its link has fewer lanes " +
+		"than it can use. A fatal error is also looked for in the count of the root port above the chip and, " +
+		"except in readiness, in the kernel log.",
 	Why:      "Uncorrected errors often come before a chip drops off the bus, and a narrow link slows every transfer to and from the host.",
 	Fix:      "Reboot to clear the counts and train the link again. If they return, recreate the VM.",
 	Levels:   engine.Everywhere(engine.Warn),

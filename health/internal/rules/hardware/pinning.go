@@ -9,8 +9,10 @@ import (
 var pinningRefused = engine.Kind{Code: "pinning-refused", Owner: triage.Environment, Action: triage.FixEnvironment}
 
 var pagePinning = &engine.HostRule{
-	ID:         "page-pinning",
-	Checks:     "Trips when the kernel log shows that VFIO refused to pin a process's memory, at its locked-memory limit, within log_window (1 hour, our choice).",
+	ID:   "page-pinning",
+	Asks: "Did VFIO refuse to pin memory?",
+	Checks: "Trips when the kernel log shows that VFIO refused to pin a process's memory, at its locked-memory limit, " +
+		"within log_window (1 hour).",
 	Why:        "That job could not start. Its limit need not be the caller's, which is all that memlock sees: a container or a unit has its own.",
 	Fix:        "Lift the locked-memory limit where the job is started.",
 	Levels:     engine.Levels{Preflight: engine.Warn, Cron: engine.Warn},

@@ -17,9 +17,11 @@ var (
 	notebookOnCPU = engine.Kind{Code: "notebook-without-tpu", Owner: triage.Environment, Action: triage.FixEnvironment}
 )
 var chipsPresent = &engine.HostRule{
-	ID: "chips-present",
-	Checks: "Trips when no device on the PCI bus has the ids of a TPU. A bus that cannot be read is unknown. " +
-		"A Pathways client (JAX_PLATFORMS=proxy) needs none, so on a host without chips every rule skips for it, except in readiness.",
+	ID:   "chips-present",
+	Asks: "Is a TPU on the PCI bus?",
+	Checks: "Trips when no device on the PCI bus has the ids of a TPU. A bus that cannot be read is unknown. A " +
+		"Pathways client (JAX_PLATFORMS=proxy) needs none, so on a host without chips every rule skips for it, " +
+		"except in readiness.",
 	Why:    "Other devices have VFIO and accel nodes too, so only the PCI ids prove that a host has a TPU.",
 	Fix:    "Run on a TPU VM, or choose a TPU in the notebook's settings. In a container, point --root at the host's file system.",
 	Levels: engine.Everywhere(engine.Fail),

@@ -16,8 +16,10 @@ var (
 )
 
 var chipStatus = &engine.HostRule{
-	ID:     "chip-status",
-	Checks: "Trips when the accel driver gives a chip another status than ALIVE, or when a chip's PCI config space reads as all ones. Skips on a host that shows neither.",
+	ID:   "chip-status",
+	Asks: "Is each chip alive?",
+	Checks: "Trips when the accel driver gives a chip another status than ALIVE, or when a chip's PCI config space " +
+		"reads as all ones. Skips on a host that shows neither.",
 	Why:    "A dead chip keeps its place on the bus and its device node, so the checks before this one pass.",
 	Fix:    "Reboot. If the chip stays dead, recreate the VM to move to other hardware.",
 	Levels: engine.Everywhere(engine.Fail),

@@ -14,8 +14,10 @@ var throttleScore = &engine.Threshold{Name: "throttle_score", Unit: engine.Numbe
 var chipThrottled = engine.Kind{Code: "chip-throttled", Owner: triage.Hardware, Action: triage.Wait}
 
 var throttling = &engine.HostRule{
-	ID:         "throttling",
-	Checks:     "Trips when libtpu's SDK gives a chip a throttle score above throttle_score (0; scores of 1 to 10 mean 10% to 100%). Skips when the SDK is not read, errs or gives no valid scores.",
+	ID:   "throttling",
+	Asks: "Is a chip throttled?",
+	Checks: "Trips when libtpu's SDK gives a chip a throttle score above throttle_score (0; scores of 1 to 10 mean " +
+		"10% to 100%). Skips when the SDK is not read, errs or gives no valid scores.",
 	Why:        "The chips of a slice work in step, so one throttled chip sets the pace for all of them.",
 	Fix:        "Watch it with tpuprobe --metric tpu_throttle_score. If it lasts, recreate the VM to move to other hardware.",
 	Levels:     engine.Levels{Preflight: engine.Warn, Cron: engine.Warn},

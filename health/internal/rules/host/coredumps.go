@@ -13,9 +13,11 @@ import (
 var dumpFillsDisk = engine.Kind{Code: "core-dump-fills-disk", Owner: triage.Environment, Action: triage.FixEnvironment}
 
 var coreDumps = &engine.HostRule{
-	ID: "core-dumps",
-	Checks: "Warns when a crash would write a core file, and both ulimit -c and the memory that the job may use are larger than the free space where it goes. " +
-		"A dump that is piped to a program, such as apport or systemd-coredump, passes. A job may use less memory than it could, so it only warns.",
+	ID:   "core-dumps",
+	Asks: "Would a core file fill the disk?",
+	Checks: "Warns when a crash would write a core file, and both ulimit -c and the memory that the job may use are " +
+		"larger than the free space where it goes. A dump that is piped to a program, such as apport or " +
+		"systemd-coredump, passes. A job may use less memory than it could, so it only warns.",
 	Why:      "A TPU host has more memory than boot disk. One crash then fills the disk, and the restarted job fails in some other way.",
 	Fix:      "Turn dumps off with ulimit -c 0, or point kernel.core_pattern at a larger disk.",
 	Levels:   engine.Levels{Preflight: engine.Warn},

@@ -17,8 +17,10 @@ var (
 )
 
 var deviceAccess = &engine.HostRule{
-	ID:       "device-access",
-	Checks:   "Trips when this user lacks read or write permission on a node that the chips need, or a device cgroup denies it. It asks access(2), and opens nothing.",
+	ID:   "device-access",
+	Asks: "May this user open the chips?",
+	Checks: "Trips when this user lacks read or write permission on a node that the chips need, or a device cgroup " +
+		"denies it. It asks access(2), and opens nothing.",
 	Why:      "libtpu opens each node for reading and writing, and reports a refusal much as it reports a busy chip.",
 	Fix:      "Grant the permission with chmod, and with a udev rule to keep it after a reboot; or run the job as the nodes' owner. Past a device cgroup, give the container or unit the devices.",
 	Levels:   engine.Levels{Preflight: engine.Fail},

@@ -22,10 +22,12 @@ var (
 )
 
 var devicesFree = &engine.HostRule{
-	ID: "devices-free",
-	Checks: "Trips when a process has open or mapped a chip that the job would use, or was killed and is still letting go of it; TPU_VISIBLE_CHIPS limits which chips count. " +
-		"A holder that this user cannot see trips it through the accel driver, libtpu's lock, or a listener on a metrics port. " +
-		"A chip that is merely enabled only warns, and only where processes are hidden: an idle TPU may look the same.",
+	ID:   "devices-free",
+	Asks: "Are the chips free?",
+	Checks: "Trips when a process has open or mapped a chip that the job would use, or was killed and is still " +
+		"letting go of it; TPU_VISIBLE_CHIPS limits which chips count. A holder that this user cannot see trips " +
+		"it through the accel driver, libtpu's lock, or a listener on a metrics port. A chip that is merely " +
+		"enabled only warns, and only where processes are hidden: an idle TPU may look the same.",
 	Why:    `A chip serves one process at a time. The second gets "Device or resource busy", or hangs while other hosts report the error.`,
 	Fix:    "Wait for the job that the result names (--wait does that), or stop it. Check as root to see other users' processes.",
 	Levels: engine.Levels{Preflight: engine.Fail},

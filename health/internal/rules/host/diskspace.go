@@ -23,9 +23,11 @@ var (
 )
 
 var diskSpace = &engine.HostRule{
-	ID: "disk-space",
-	Checks: "Trips when the file system of /tmp or of libtpu's log folder has less free than both disk_free_bytes (1 GiB) and disk_free_percent (10), " +
-		"or less than disk_inode_percent (1) of its inodes. All three numbers are our choice. Another user's link to a log folder is not followed.",
+	ID:   "disk-space",
+	Asks: "Have /tmp and the logs room?",
+	Checks: "Trips when the file system of /tmp or of libtpu's log folder has less free than both disk_free_bytes (1 " +
+		"GiB) and disk_free_percent (10), or less than disk_inode_percent (1) of its inodes. Another user's link " +
+		"to a log folder is not followed.",
 	Why:        "libtpu's logs grow without limit, by default on the small boot disk, and jobs fail in unrelated ways once it is full.",
 	Fix:        "Delete old logs, and point TPU_LOG_DIR at a larger disk or set it to disabled.",
 	Levels:     engine.Levels{Preflight: engine.Fail, Cron: engine.Fail},

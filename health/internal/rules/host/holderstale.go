@@ -17,8 +17,10 @@ var (
 
 // HolderStale is the rule about holders that cannot run.
 var HolderStale = &engine.HostRule{
-	ID:       "holder-stale",
-	Checks:   "Trips when a process that holds a chip is stopped or frozen, or is a zombie whose other threads keep the chip open.",
+	ID:   "holder-stale",
+	Asks: "Is a holder stopped or dead?",
+	Checks: "Trips when a process that holds a chip is stopped or frozen, or is a zombie whose other threads keep the " +
+		"chip open.",
 	Why:      "Such a process does no work and never lets go. Ctrl-Z stops a job, docker pause freezes one, and a crash in the middle of exiting leaves a zombie.",
 	Fix:      "Resume the job, or end it with kill -KILL; under cgroup v1 a frozen one must be thawed as well. Reboot if a zombie stays.",
 	Levels:   engine.Levels{Preflight: engine.Warn, Cron: engine.Warn},

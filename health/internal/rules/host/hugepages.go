@@ -12,7 +12,8 @@ const hugePagesFile = "/sys/kernel/mm/transparent_hugepage/enabled"
 
 var hugepages = &engine.HostRule{
 	ID:       "hugepages",
-	Checks:   `On v5e and later, trips when the mode of transparent huge pages is not "always".`,
+	Asks:     "Are huge pages on?",
+	Checks:   "On v5e and later, trips when the mode of transparent huge pages is not \"always\".",
 	Why:      "The runtime maps a great deal of host memory for these chips, and starts and stops more slowly with small pages.",
 	Fix:      `Write "always" to ` + hugePagesFile + ".",
 	Levels:   engine.Levels{Preflight: engine.Warn},

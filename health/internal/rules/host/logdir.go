@@ -9,8 +9,10 @@ import (
 var logDirClosed = engine.Kind{Code: "log-folder-denied", Owner: triage.Environment, Action: triage.FixEnvironment}
 
 var logDir = &engine.HostRule{
-	ID:       "log-dir",
-	Checks:   "Trips when libtpu's log folder (TPU_LOG_DIR, or else /tmp/tpu_logs) is there and this user cannot write to it.",
+	ID:   "log-dir",
+	Asks: "Can libtpu write its logs?",
+	Checks: "Trips when libtpu's log folder (TPU_LOG_DIR, or else /tmp/tpu_logs) is there and this user cannot write " +
+		"to it.",
 	Why:      "The first user to run a job owns the folder. Everyone else's jobs then flood their output with errors and keep no log.",
 	Fix:      "Set TPU_LOG_DIR to a folder of your own, or open the shared one with chmod 1777.",
 	Levels:   engine.Levels{Preflight: engine.Warn},

@@ -15,9 +15,11 @@ var (
 )
 
 var memlock = &engine.HostRule{
-	ID: "memlock",
-	Checks: "Fails when the locked-memory limit is memlock_fail (8 MiB, at which libtpu is known to fail) or less, and warns below memlock_warn (128 MiB, our choice). " +
-		"CAP_IPC_LOCK lifts the limit, so with it the rule only warns; in a user namespace it lifts nothing.",
+	ID:   "memlock",
+	Asks: "May the job lock enough memory?",
+	Checks: "Fails when the locked-memory limit is memlock_fail (8 MiB, at which libtpu is known to fail) or less, " +
+		"and warns below memlock_warn (128 MiB). CAP_IPC_LOCK lifts the limit, so with it the rule only warns; in " +
+		"a user namespace it lifts nothing.",
 	Why:        `libtpu pins the memory that it shares with a chip. Pods and systemd units start with a low limit, so a script that runs over SSH dies there with "Couldn't mmap".`,
 	Fix:        "Raise it with prlimit in a shell, LimitMEMLOCK=infinity in a systemd unit, or --ulimit memlock=-1 in Docker.",
 	Levels:     engine.Levels{Preflight: engine.Fail},

@@ -16,9 +16,10 @@ var (
 )
 
 var memory = &engine.HostRule{
-	ID: "host-memory",
-	Checks: "Warns when the host, or the caller's cgroup or one above it, has less memory left than memory_free_bytes (2 GiB) or memory_free_percent (5). " +
-		"Cached files count as free. Both numbers are our choice, and a small job may fit, so it only warns.",
+	ID:   "host-memory",
+	Asks: "Is host memory left?",
+	Checks: "Warns when the host, or the caller's cgroup or one above it, has less memory left than memory_free_bytes " +
+		"(2 GiB) or memory_free_percent (5). Cached files count as free. A small job may fit, so it only warns.",
 	Why:        "Compiling, and loading a checkpoint, take gigabytes of the host's memory. The kernel then kills the job, which leaves no message of its own.",
 	Fix:        "Stop what uses the memory, or raise the limit of the container, unit or Slurm job.",
 	Levels:     engine.Levels{Preflight: engine.Warn},

@@ -20,10 +20,14 @@ var (
 )
 
 var processLimits = &engine.HostRule{
-	ID: "process-limits",
-	Checks: "Warns when the job could open fewer files than open_files_warn (1024, the usual default), or could not raise that limit; " +
-		"when ulimit -u or its cgroup leaves room for pids_warn (1024) threads or fewer; and when its address space is limited to less than address_space_warn (128 GiB). " +
-		"The numbers are our choice: the least that works is not known, so it only warns.",
+	ID:   "process-limits",
+	Asks: "Are the ulimits high enough?",
+	Checks: "Warns when:\n" +
+		"- the job could open fewer files than open_files_warn (1024, the usual default), or could not raise that " +
+		"limit;\n" +
+		"- ulimit -u or its cgroup leaves room for pids_warn (1024) threads or fewer;\n" +
+		"- its address space is limited to less than address_space_warn (128 GiB).\n" +
+		"The least that works is not known, so it only warns.",
 	Why:        `The runtime and a data loader start threads for each core, open a socket for each host, and map far more than they use. They die with "Too many open files", "can't start new thread" or "Couldn't mmap".`,
 	Fix:        "Raise the limit with ulimit, in the job's systemd unit, or in its container's settings.",
 	Levels:     engine.Levels{Preflight: engine.Warn},

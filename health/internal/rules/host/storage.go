@@ -23,10 +23,14 @@ var (
 const defaultShm = 64 << 20
 
 var storage = &engine.HostRule{
-	ID: "job-storage",
-	Checks: "Warns when a folder that HF_HOME, another Hugging Face variable, JAX_COMPILATION_CACHE_DIR, VLLM_XLA_CACHE_PATH or TMPDIR names has less free than cache_free_bytes (1 GiB, our choice), " +
-		"is out of inodes, or cannot be written; a read-only cache of models is fine. " +
-		"Also warns when /dev/shm is nearly full, or has a container's default of 64 MiB while PyTorch is installed. What a job will write is not known, so it only warns.",
+	ID:   "job-storage",
+	Asks: "Have the job's caches room?",
+	Checks: "Looks at the folders that TMPDIR, JAX_COMPILATION_CACHE_DIR, VLLM_XLA_CACHE_PATH and Hugging Face's " +
+		"variables name. Warns when:\n" +
+		"- one has less free than cache_free_bytes (1 GiB), or is out of inodes;\n" +
+		"- one cannot be written, unless it is a cache of models;\n" +
+		"- /dev/shm is nearly full, or has a container's default of 64 MiB while PyTorch is installed.\n" +
+		"What a job will write is not known, so it only warns.",
 	Why:        "A download fails for lack of space, or PyTorch's data loader dies of a bus error, minutes after the whole slice has started.",
 	Fix:        "Point the variable at a larger disk. Enlarge /dev/shm with --shm-size in Docker, or a memory-backed emptyDir in a pod.",
 	Levels:     engine.Levels{Preflight: engine.Warn},

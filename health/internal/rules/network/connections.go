@@ -17,9 +17,11 @@ var synRetries = &engine.Threshold{Name: "syn_retries", Unit: engine.Number, Def
 var connectionStuck = engine.Kind{Code: "peer-connection-stuck", Owner: triage.Environment, Action: triage.FixEnvironment}
 
 var peerConnections = &engine.HostRule{
-	ID: "peer-connections",
-	Checks: "Trips when a socket stays in SYN_SENT for syn_retries (2, our choice) tries or more, towards a port of libtpu's slice builder, JAX's coordinator or Megascale, " +
-		"or from a holder of the chips towards an address in the slice's host list. It reads the socket tables of its own network namespace, and connects to nothing.",
+	ID:   "peer-connections",
+	Asks: "Is a connection to a peer stuck?",
+	Checks: "Trips when a socket stays in SYN_SENT for syn_retries (2) tries or more, towards a port of libtpu's " +
+		"slice builder, JAX's coordinator or Megascale, or from a holder of the chips towards an address in the " +
+		"slice's host list. It reads the socket tables of its own network namespace, and connects to nothing.",
 	Why:        "A host that has not started its job refuses at once. Silence means a firewall or a host that is down, and the job waits until it times out.",
 	Fix:        "Allow the port between the job's hosts, and see that the other host is up.",
 	Levels:     engine.Levels{Cron: engine.Warn},

@@ -21,9 +21,11 @@ var (
 )
 
 var peers = &engine.HostRule{
-	ID: "peers",
-	Checks: "With --peers, resolves the slice's hosts and the coordinators, and connects to the ports that the job will use. " +
-		"Trips when a name does not resolve, a host cannot be reached, or a port stays silent. A refusal passes, as it shows that the way is open.",
+	ID:   "peers",
+	Asks: "Can the other hosts be reached?",
+	Checks: "With --peers, resolves the slice's hosts and the coordinators, and connects to the ports that the job " +
+		"will use. Trips when a name does not resolve, a host cannot be reached, or a port stays silent. A " +
+		"refusal passes, as it shows that the way is open.",
 	Why:      "Every host of a job waits for all the others, so one dead name or one filtered port hangs the whole slice until a time-out.",
 	Fix:      "Allow the port between the job's hosts. Pods get their names late, so give --wait; if a name never comes, correct the host list or the headless Service.",
 	Levels:   engine.Levels{Preflight: engine.Fail, Cron: engine.Warn},

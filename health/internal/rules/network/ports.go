@@ -21,9 +21,11 @@ var (
 )
 
 var ports = &engine.HostRule{
-	ID: "ports",
-	Checks: "Trips when a process that has no chip has a port that the job will listen on, or when such a port lies in ip_local_port_range and is not reserved. " +
-		"The ports are those of libtpu's metrics and, in a job of several hosts, of its slice builders, JAX's coordinator or PyTorch's rendezvous, and Megascale.",
+	ID:   "ports",
+	Asks: "Are the job's ports free?",
+	Checks: "Trips when a process that has no chip has a port that the job will listen on, or when such a port lies " +
+		"in ip_local_port_range and is not reserved. The ports are those of libtpu's metrics and, in a job of " +
+		"several hosts, of its slice builders, JAX's coordinator or PyTorch's rendezvous, and Megascale.",
 	Why:      "The job ends at start-up with an address in use. The kernel gives any unreserved port of that range to an outgoing connection, so it happens on a random host now and then.",
 	Fix:      "Stop the process or move it to another port, and add the job's ports to " + reservedPorts + ".",
 	Levels:   engine.Levels{Preflight: engine.Warn},

@@ -17,8 +17,10 @@ var (
 )
 
 var allSlices = &engine.Rule[*Slice]{
-	ID:     "all-slices",
-	Checks: "In a job of several slices, one is missing, the hosts differ in MEGASCALE_NUM_SLICES, or one has no MEGASCALE_SLICE_ID below it.",
+	ID:   "all-slices",
+	Asks: "Is every slice there?",
+	Checks: "In a job of several slices, one is missing, the hosts differ in MEGASCALE_NUM_SLICES, or one has no " +
+		"MEGASCALE_SLICE_ID below it.",
 	Why:    "Every slice waits until the coordinator has heard from each. A count left from before a preemption makes all of them hang.",
 	Fix:    "Bring the slice back and add its snapshots, or restart the job with the right count.",
 	Levels: engine.Everywhere(engine.Fail),

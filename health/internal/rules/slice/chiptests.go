@@ -21,9 +21,11 @@ var (
 )
 
 var chipTests = &engine.Rule[*Slice]{
-	ID: "chip-tests",
-	Checks: "Reads snapshots that were taken with --active. Warns of a chip with under slow_chip_percent (50) of the median speed " +
-		"of its kind on all hosts, and fails a host whose test failed. Cables between hosts are not tested.",
+	ID:   "chip-tests",
+	Asks: "Is one chip of the slice slower?",
+	Checks: "Reads snapshots that were taken with --active. Warns of a chip with under slow_chip_percent (50) of the " +
+		"median speed of its kind on all hosts, and fails a host whose test failed. Cables between hosts are not " +
+		"tested.",
 	Why:        "Each step waits for the slowest chip, and a host whose chips are all slow looks well on its own.",
 	Fix:        "Test that host again. If it fails or is slow again, replace it.",
 	Levels:     engine.Everywhere(engine.Fail),

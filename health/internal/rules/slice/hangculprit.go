@@ -27,9 +27,14 @@ const (
 )
 
 var hangCulprit = &engine.Rule[*Slice]{
-	ID: "hang-culprit",
-	Checks: "Compares the cores' states at one launch, in Google's order of blame: hosts run different programs; one waits for input; " +
-		"one has queued no program; one or two stand elsewhere than all the rest, as with a bad chip. This is inferred from one sample, so it only warns.",
+	ID:   "hang-culprit",
+	Asks: "Whose cores hold up the rest?",
+	Checks: "Compares the cores' states at one launch, in Google's order of blame:\n" +
+		"- hosts run different programs;\n" +
+		"- one waits for input;\n" +
+		"- one has queued no program;\n" +
+		"- one or two stand elsewhere than all the rest, as with a bad chip.\n" +
+		"This is inferred from one sample, so it only warns.",
 	Why:    "In a hang every host looks stuck, and all but one only wait.",
 	Fix:    "Look at the named host's program, input or Python stack. Suspect its chips if the same host stands apart again.",
 	Levels: engine.Levels{Cron: engine.Warn},

@@ -16,8 +16,10 @@ var (
 )
 
 var hostsAnswer = &engine.Rule[*Slice]{
-	ID:     "hosts-answer",
-	Checks: "A host's URL gives no answer. A truncated or foreign file, or a snapshot that lost a piece, is named, and is unknown.",
+	ID:   "hosts-answer",
+	Asks: "Does each host answer?",
+	Checks: "A host's URL gives no answer. A truncated or foreign file, or a snapshot that lost a piece, is named, " +
+		"and is unknown.",
 	Why:    "A job needs every host of its slice.",
 	Fix:    "See whether the host is up and runs tpuprobe serve, or take its snapshot again.",
 	Levels: engine.Everywhere(engine.Fail),

@@ -19,9 +19,10 @@ var (
 )
 
 var jobEverywhere = &engine.Rule[*Slice]{
-	ID: "job-everywhere",
-	Checks: "A job runs on some hosts and not on others. A job with the bounds of one host does not count. " +
-		"It only warns if the job began after the snapshots of the hosts without it.",
+	ID:   "job-everywhere",
+	Asks: "Does the job run on every host?",
+	Checks: "A job runs on some hosts and not on others. A job with the bounds of one host does not count. It only " +
+		"warns if the job began after the snapshots of the hosts without it.",
 	Why:    "The job waits for every host of its slice, at start-up and at each step, and holds its chips meanwhile.",
 	Fix:    "See why the job ended or never began on those hosts, and start it on all at once.",
 	Levels: engine.Levels{Cron: engine.Fail},

@@ -30,10 +30,11 @@ const freshStall = 20 * time.Minute
 const stacksCommand = snapshotCommand + " --stacks"
 
 var jobHangs = &engine.Rule[*Slice]{
-	ID: "slice-hangs",
-	Checks: "Fails when libtpu has reported a stall of the running job and no launch has followed, " +
-		"or when snapshot --stacks=10m saw no sign of work on any host for no_work_for (10 minutes). " +
-		"It names the workers whose Python stacks differ. Stacks alone, from a single moment, only warn.",
+	ID:   "slice-hangs",
+	Asks: "Does the job hang, and where?",
+	Checks: "Fails when libtpu has reported a stall of the running job and no launch has followed, or when snapshot " +
+		"--stacks=10m saw no sign of work on any host for no_work_for (10 minutes). It names the workers whose " +
+		"Python stacks differ. Stacks alone, from a single moment, only warn.",
 	Why:        "A hung job keeps the whole slice until somebody ends it, and all its workers but one only wait.",
 	Fix:        "Mend what the named worker waits for, and restart the job from its last checkpoint.",
 	Levels:     engine.Levels{Cron: engine.Fail},

@@ -12,6 +12,7 @@ var acceleratorsDiffer = misconfigured("accelerators-differ")
 
 var sameAccelerator = &engine.Rule[*Slice]{
 	ID:     "same-accelerator",
+	Asks:   "Is the accelerator type the same?",
 	Checks: "The accelerator type differs between the hosts that are told one.",
 	Why:    "The hosts are of different slices, or one of them waits for another number of peers. The slices of one job all have one type.",
 	Fix:    "Pass the snapshots of one job, and give all its hosts the same TPU_ACCELERATOR_TYPE.",

@@ -13,6 +13,7 @@ var chipsDiffer = engine.Kind{Code: "chips-differ", Owner: triage.Host, Action: 
 
 var sameChips = &engine.Rule[*Slice]{
 	ID:     "same-chips",
+	Asks:   "Are the chips the same?",
 	Checks: "The generation or the count of chips differs between hosts.",
 	Why:    whySame,
 	Fix:    "Check the host that differs, and recreate the slice if it has lost a chip.",

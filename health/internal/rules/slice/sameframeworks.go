@@ -13,6 +13,7 @@ var frameworksDiffer = misconfigured("frameworks-differ")
 
 var sameFrameworks = &engine.Rule[*Slice]{
 	ID:     "same-frameworks",
+	Asks:   "Are the frameworks the same?",
 	Checks: "The set of TPU frameworks or a version differs between hosts.",
 	Why:    whySame,
 	Fix:    "Install the same packages on all hosts.",

@@ -8,6 +8,7 @@ var hostListDiffers = misconfigured("host-list-differs")
 
 var sameHostList = &engine.Rule[*Slice]{
 	ID:     "same-host-list",
+	Asks:   "Is the host list the same?",
 	Checks: "TPU_WORKER_HOSTNAMES differs between the hosts of a slice.",
 	Why:    "Each host finds the others by that list, and its own place in it by its worker id.",
 	Fix:    "Give all hosts of a slice the same TPU_WORKER_HOSTNAMES, in the same order.",

@@ -12,6 +12,7 @@ var libtpuDiffers = misconfigured("libtpu-differs")
 
 var sameLibtpu = &engine.Rule[*Slice]{
 	ID:     "same-libtpu",
+	Asks:   "Is libtpu the same?",
 	Checks: "The libtpu version differs between hosts. A running job's counts before the installed one.",
 	Why:    whySame,
 	Fix:    "Install one version on all hosts, and restart the job.",

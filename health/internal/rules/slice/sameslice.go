@@ -9,8 +9,10 @@ import (
 var slicesMixed = misconfigured("slices-mixed")
 
 var sameSlice = &engine.Rule[*Slice]{
-	ID:     "same-slice",
-	Checks: "The names of TPU VMs, NAME-w-N, show that snapshots are of different slices, and no MEGASCALE_SLICE_ID tells them apart.",
+	ID:   "same-slice",
+	Asks: "Are the hosts of one slice?",
+	Checks: "The names of TPU VMs, NAME-w-N, show that snapshots are of different slices, and no MEGASCALE_SLICE_ID " +
+		"tells them apart.",
 	Why:    "A host of another slice can stand in for one that is missing or broken.",
 	Fix:    "Pass the snapshots of one slice. For a job of several, take each with the job's MEGASCALE_SLICE_ID and MEGASCALE_NUM_SLICES.",
 	Levels: engine.Everywhere(engine.Fail),

@@ -22,8 +22,10 @@ var (
 var workerLags = engine.Kind{Code: "worker-lags", Owner: triage.Job, Action: triage.FixJob}
 
 var straggler = &engine.Rule[*Slice]{
-	ID:         "straggler",
-	Checks:     "A host has under half the median duty cycle, when that is 10% or more, or over 1.5 times the median HLO time.",
+	ID:   "straggler",
+	Asks: "Is one host slower?",
+	Checks: "A host has under half the median duty cycle, when that is 10% or more, or over 1.5 times the median HLO " +
+		"time.",
 	Why:        "Each step waits for the slowest host.",
 	Fix:        "Look at that host's input pipeline and its chips: tpuprobe --streaming",
 	Levels:     engine.Everywhere(engine.Warn),

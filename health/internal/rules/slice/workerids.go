@@ -23,8 +23,10 @@ func misconfigured(code string) engine.Kind {
 }
 
 var workerIDsRule = &engine.Rule[*Slice]{
-	ID:     "worker-ids",
-	Checks: "Within a slice, a worker id is missing, repeated, beyond the slice or not known, or no slice of the chip has so many hosts.",
+	ID:   "worker-ids",
+	Asks: "Is every worker there, once?",
+	Checks: "Within a slice, a worker id is missing, repeated, beyond the slice or not known, or no slice of the chip " +
+		"has so many hosts.",
 	Why:    "The other hosts wait for the missing worker, and the job never starts.",
 	Fix:    "Take one snapshot of every host, and give each host its own TPU_WORKER_ID.",
 	Levels: engine.Everywhere(engine.Fail),

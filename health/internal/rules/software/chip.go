@@ -19,9 +19,11 @@ var (
 )
 
 var frameworkChip = &engine.HostRule{
-	ID: "framework-chip",
-	Checks: "Trips when jax or torch_xla is from before the first release that knows this host's chips, " +
-		"or when the only framework is a TensorFlow that is not built for the TPU. Both are inferred from versions, so it only warns.",
+	ID:   "framework-chip",
+	Asks: "Does the framework know the chip?",
+	Checks: "Trips when jax or torch_xla is from before the first release that knows this host's chips, or when the " +
+		"only framework is a TensorFlow that is not built for the TPU. Both are inferred from versions, so it " +
+		"only warns.",
 	Why:    "Such a release does not find the chips, or ends on their device kind. Such a TensorFlow has no kernel for ConfigureDistributedTPU.",
 	Fix:    "Upgrade the framework, or install tensorflow-tpu in place of TensorFlow.",
 	Levels: engine.Levels{Preflight: engine.Warn},

@@ -16,9 +16,10 @@ var (
 )
 
 var frameworkClash = &engine.HostRule{
-	ID: "framework-clash",
-	Checks: "Trips when a TPU build of TensorFlow is installed beside JAX, when any TensorFlow but the CPU build is installed beside PyTorch/XLA, " +
-		"or when two packages claim the file libtpu.so.",
+	ID:   "framework-clash",
+	Asks: "Do two frameworks clash?",
+	Checks: "Trips when a TPU build of TensorFlow is installed beside JAX, when any TensorFlow but the CPU build is " +
+		"installed beside PyTorch/XLA, or when two packages claim the file libtpu.so.",
 	Why:    "Importing such a TensorFlow, even just for tf.data, takes the chips from the framework that should have them. Of two packages with one file, the last installed wins and the versions lie.",
 	Fix:    "Replace TensorFlow with tensorflow-cpu. Uninstall both libtpu packages, and then install one.",
 	Levels: engine.Levels{Preflight: engine.Warn},

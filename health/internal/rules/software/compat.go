@@ -21,12 +21,18 @@ var (
 )
 
 var libtpuCompat = &engine.HostRule{
-	ID: "libtpu-compat",
-	Checks: "Trips when libtpu does not suit an installed framework, when jaxlib is outside the range that jax asks for, " +
-		"when torch and torch_xla are of different minor versions, or when TensorFlow has no runtime for this chip. A package's own metadata counts before our tables. " +
-		"A patch release of a pin suits, and JAX passes with any newer libtpu, as vLLM runs it so; compat calls that pair not known. Where several frameworks share one libtpu, only preflight warns of it. " +
-		"A jaxlib with which jax cannot be imported fails preflight. " +
-		"A libtpu build that corrupts data across slices warns, and fails preflight when MEGASCALE_NUM_SLICES is above 1.",
+	ID:   "libtpu-compat",
+	Asks: "Do the versions fit together?",
+	Checks: "Trips when:\n" +
+		"- libtpu does not suit an installed framework;\n" +
+		"- jaxlib is outside the range that jax asks for;\n" +
+		"- torch and torch_xla are of different minor versions;\n" +
+		"- TensorFlow has no runtime for this chip.\n" +
+		"A package's own metadata counts before our tables. A patch release of a pin suits, and JAX passes with " +
+		"any newer libtpu, as vLLM runs it so; compat calls that pair not known. Where several frameworks share " +
+		"one libtpu, only preflight warns of it. A jaxlib with which jax cannot be imported fails preflight. A " +
+		"libtpu build that corrupts data across slices warns, and fails preflight when MEGASCALE_NUM_SLICES is " +
+		"above 1.",
 	Why:       "Each framework release is built against one libtpu. Another may work, or abort over the PJRT version, or miscompile.",
 	Fix:       "Install the framework's TPU extra at the version that you have, which pins the rest. Frameworks that want different libtpus need an environment each.",
 	Levels:    engine.Levels{Preflight: engine.Warn, Cron: engine.Warn},

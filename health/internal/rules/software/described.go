@@ -11,9 +11,11 @@ import (
 var sliceUndescribed = mendable("slice-undescribed")
 
 var sliceDescribed = &engine.HostRule{
-	ID: "slice-described",
-	Checks: "Trips when no variable gives the accelerator type, and either TPU_SKIP_MDS_QUERY forbids libtpu to ask the metadata server, " +
-		"or, with --metadata and on v5e or later, the server has no description of the slice. That the job then fails is inferred, so it only warns.",
+	ID:   "slice-described",
+	Asks: "Can libtpu learn the slice's shape?",
+	Checks: "Trips when no variable gives the accelerator type, and either TPU_SKIP_MDS_QUERY forbids libtpu to ask " +
+		"the metadata server, or, with --metadata and on v5e or later, the server has no description of the " +
+		"slice. That the job then fails is inferred, so it only warns.",
 	Why:      "libtpu learns its slice from variables, or else from the attribute tpu-env, which a VM made directly in Compute Engine can lack. It asks 30 times and gives up.",
 	Fix:      "Set TPU_ACCELERATOR_TYPE and the variables that go with it, or unset TPU_SKIP_MDS_QUERY on a TPU VM.",
 	Levels:   engine.Levels{Preflight: engine.Warn},

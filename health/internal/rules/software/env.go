@@ -29,12 +29,18 @@ var (
 )
 
 var tpuEnv = &engine.HostRule{
-	ID: "tpu-env",
-	Checks: "Trips when the TPU variables disagree with each other or with the host: an accelerator type of another chip or size, a host list that is too long, too short or an error message, " +
-		"a worker id beyond the last host, visible chips that the host lacks, or bounds that do not multiply to the slice's shape. " +
-		"It also trips when JAX_PLATFORMS, PJRT_DEVICE or TPU_LOAD_LIBRARY keeps every installed framework off the TPU, and warns of TPU_PROCESS_ADDRESSES=local with PyTorch/XLA. " +
-		"JAX_PLATFORMS=proxy, of a Pathways client, is accepted. On 7x, visible chips may count devices, and worker ids may count containers. " +
-		"A host that runs alone, with host or process bounds of 1,1,1, is not compared with its slice, and a job on a part of a slice, as under Ray, goes by its process bounds.",
+	ID:   "tpu-env",
+	Asks: "Do the TPU variables agree?",
+	Checks: "Trips on:\n" +
+		"- an accelerator type of another chip or size;\n" +
+		"- a host list that is too long, too short or an error message;\n" +
+		"- a worker id beyond the last host, or visible chips that the host lacks;\n" +
+		"- bounds that do not multiply to the slice's shape;\n" +
+		"- a JAX_PLATFORMS, PJRT_DEVICE or TPU_LOAD_LIBRARY that keeps every installed framework off the TPU.\n" +
+		"It warns of TPU_PROCESS_ADDRESSES=local with PyTorch/XLA. JAX_PLATFORMS=proxy, of a Pathways client, is " +
+		"accepted. On 7x, visible chips may count devices, and worker ids may count containers. A host that runs " +
+		"alone, with host or process bounds of 1,1,1, is not compared with its slice, and a job on a part of a " +
+		"slice, as under Ray, goes by its process bounds.",
 	Why:      "libtpu trusts these variables. With wrong ones it waits for hosts that do not exist, finds a part of the chips, or is never used.",
 	Fix:      "Correct or unset the variable that the result names. A TPU VM needs none of them.",
 	Levels:   engine.Levels{Preflight: engine.Fail},

@@ -19,10 +19,13 @@ var (
 )
 
 var libtpuFound = &engine.HostRule{
-	ID: "libtpu-found",
-	Checks: "Trips when JAX, PyTorch/XLA, TorchTPU or a TPU build of TensorFlow is installed and has no libtpu.so within its reach, also where pip lists a libtpu whose file is gone, or when --libtpu names no file. " +
-		"A TPU_LIBRARY_PATH that names no file only warns if JAX can use the libtpu package instead. Skips on a host with neither a framework nor a library. " +
-		"It names the Python environment that was judged, and says so if the job's cannot be told.",
+	ID:   "libtpu-found",
+	Asks: "Can the framework find libtpu?",
+	Checks: "Trips when JAX, PyTorch/XLA, TorchTPU or a TPU build of TensorFlow is installed and has no libtpu.so " +
+		"within its reach, also where pip lists a libtpu whose file is gone, or when --libtpu names no file. A " +
+		"TPU_LIBRARY_PATH that names no file only warns if JAX can use the libtpu package instead. Skips on a " +
+		"host with neither a framework nor a library. It names the Python environment that was judged, and says " +
+		"so if the job's cannot be told.",
 	Why:    "Without libtpu, JAX prints one warning and trains on the CPU.",
 	Fix:    `Install the framework's TPU extra, as in pip install "jax[tpu]", or correct TPU_LIBRARY_PATH.`,
 	Levels: engine.Levels{Preflight: engine.Fail, Cron: engine.Warn},

@@ -19,10 +19,12 @@ var (
 )
 
 var imports = &engine.HostRule{
-	ID: "imports",
-	Checks: "Only with --imports. Trips when the job's interpreter, kept off the chips, cannot import an installed framework, torch, or a module that is named. " +
-		"An import that does not end in time is unknown. A module that fails only because it asks for the chips is not judged. " +
-		"Skips when root would have to run a Python that another user could have written, and that was not named.",
+	ID:   "imports",
+	Asks: "Do the frameworks import?",
+	Checks: "Only with --imports. Trips when the job's interpreter, kept off the chips, cannot import an installed " +
+		"framework, torch, or a module that is named. An import that does not end in time is unknown. A module " +
+		"that fails only because it asks for the chips is not judged. Skips when root would have to run a Python " +
+		"that another user could have written, and that was not named.",
 	Why:    "A package that does not import ends the job in its first seconds, after the whole slice was held for it.",
 	Fix:    "The result quotes the error, names the packages that it passed through, and has the fix for a known message.",
 	Levels: engine.Levels{Preflight: engine.Fail, Cron: engine.Warn},

@@ -22,9 +22,11 @@ var (
 )
 
 var libtpuLoads = &engine.HostRule{
-	ID: "libtpu-loads",
-	Checks: "Loads libtpu.so. Trips when it cannot be loaded, crashes, hangs, or lacks GetPjrtApi, which only TensorFlow before 2.15 can do without. " +
-		"Warns when just its monitoring SDK breaks, or when it names another kind of chip than the PCI ids do. Skips when loading is off or was declined.",
+	ID:   "libtpu-loads",
+	Asks: "Does libtpu load?",
+	Checks: "Loads libtpu.so. Trips when it cannot be loaded, crashes, hangs, or lacks GetPjrtApi, which only " +
+		"TensorFlow before 2.15 can do without. Warns when just its monitoring SDK breaks, or when it names " +
+		"another kind of chip than the PCI ids do. Skips when loading is off or was declined.",
 	Why:      "A truncated download or a library for another system ends the job at its first import, often with no traceback.",
 	Fix:      "Install the package again with pip install --force-reinstall. The result quotes the loader's error.",
 	Levels:   engine.Levels{Preflight: engine.Fail, Cron: engine.Warn},

@@ -18,10 +18,12 @@ var (
 )
 
 var megascaleEnv = &engine.HostRule{
-	ID: "megascale-env",
-	Checks: "Trips when MEGASCALE_SLICE_ID is not below MEGASCALE_NUM_SLICES or either is no number, and in a job of several slices when MEGASCALE_PORT " +
-		"or MEGASCALE_COORDINATOR_ADDRESS is malformed. Warns when a later slice has its coordinator on localhost, " +
-		"and when one of the variables is missing while TPU_SKIP_MDS_QUERY rules the metadata out.",
+	ID:   "megascale-env",
+	Asks: "Are Megascale's variables right?",
+	Checks: "Trips when MEGASCALE_SLICE_ID is not below MEGASCALE_NUM_SLICES or either is no number, and in a job of " +
+		"several slices when MEGASCALE_PORT or MEGASCALE_COORDINATOR_ADDRESS is malformed. Warns when a later " +
+		"slice has its coordinator on localhost, and when one of the variables is missing while " +
+		"TPU_SKIP_MDS_QUERY rules the metadata out.",
 	Why:    "Every slice waits until the coordinator has heard from each id below the count. Values left from an earlier, larger job make all of them hang.",
 	Fix:    "Give all slices the same count and coordinator, and each its own id from 0. A job of one slice needs none of the variables.",
 	Levels: engine.Levels{Preflight: engine.Fail},

@@ -19,9 +19,11 @@ var (
 )
 
 var requirements = &engine.HostRule{
-	ID: "requirements",
-	Checks: "Trips when a package that the metadata of a framework, jaxlib or torch requires is not installed, or is older than its lower bound. " +
-		"That the import then fails is inferred, so it only warns; --imports finds out.",
+	ID:   "requirements",
+	Asks: "Is a required package missing?",
+	Checks: "Trips when a package that the metadata of a framework, jaxlib or torch requires is not installed, or is " +
+		"older than its lower bound. That the import then fails is inferred, so it only warns; --imports finds " +
+		"out.",
 	Why:    "After pip install --no-deps or an uninstall, pip lists the framework and Python cannot import it. PyPI's torch needs its CUDA packages even on a TPU.",
 	Fix:    "Install what is missing. For torch, install the CPU build.",
 	Levels: engine.Levels{Preflight: engine.Warn},

@@ -13,9 +13,10 @@ import (
 var visibleWithoutBounds = mendable("visible-chips-without-bounds")
 
 var visibleChips = &engine.HostRule{
-	ID: "visible-chips",
-	Checks: "Trips when TPU_VISIBLE_CHIPS names a part of the chips, and neither TPU_CHIPS_PER_PROCESS_BOUNDS nor a TPU_CHIPS_PER_HOST_BOUNDS of that size is set. " +
-		"That the job then fails is inferred, so it only warns.",
+	ID:   "visible-chips",
+	Asks: "Has a part of the host its bounds?",
+	Checks: "Trips when TPU_VISIBLE_CHIPS names a part of the chips, and neither TPU_CHIPS_PER_PROCESS_BOUNDS nor a " +
+		"TPU_CHIPS_PER_HOST_BOUNDS of that size is set. That the job then fails is inferred, so it only warns.",
 	Why:      "libtpu still expects the whole host's chips, and takes the host's lock, so that no second job can use the rest.",
 	Fix:      "Set TPU_CHIPS_PER_PROCESS_BOUNDS to the shape of the visible chips, and TPU_PROCESS_BOUNDS to 1,1,1.",
 	Levels:   engine.Levels{Preflight: engine.Warn},

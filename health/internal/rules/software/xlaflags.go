@@ -14,9 +14,10 @@ import (
 var flagMisplaced = mendable("flag-in-xla-flags")
 
 var xlaFlags = &engine.HostRule{
-	ID: "xla-flags",
-	Checks: "Trips when XLA_FLAGS has a flag of libtpu's: one that starts with --xla_tpu_, --xla_jf_, --xla_sc_, --megascale_ or --deepsea_. " +
-		"It goes by the name alone, so it only warns.",
+	ID:   "xla-flags",
+	Asks: "Is a flag in the wrong variable?",
+	Checks: "Trips when XLA_FLAGS has a flag of libtpu's: one that starts with --xla_tpu_, --xla_jf_, --xla_sc_, " +
+		"--megascale_ or --deepsea_. It goes by the name alone, so it only warns.",
 	Why:    "The framework's own XLA reads XLA_FLAGS, and ends the process on a flag that it lacks. libtpu takes its flags from LIBTPU_INIT_ARGS.",
 	Fix:    "Move the flag to LIBTPU_INIT_ARGS.",
 	Levels: engine.Levels{Preflight: engine.Warn},

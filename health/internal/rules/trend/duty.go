@@ -19,9 +19,10 @@ const leastUsualDuty = 20
 var dutyDropped = engine.Kind{Code: "duty-dropped", Owner: triage.Job, Action: triage.FixJob}
 
 var dutyDrop = &engine.HostRule{
-	ID: "duty-drop",
-	Checks: "Trips when a job that still works has had under half of its own earlier median duty cycle for duty_drop_after. " +
-		"The factor and the time are our choice. A vLLM server, whose load follows its requests, is left alone.",
+	ID:   "duty-drop",
+	Asks: "Has the duty cycle fallen?",
+	Checks: "Trips when a job that still works has had under half of its own earlier median duty cycle for " +
+		"duty_drop_after. A vLLM server, whose load follows its requests, is left alone.",
 	Why:        "A slow peer, slow storage or repeated compiles can halve a job's speed with no error.",
 	Fix:        "Compare the hosts with tpuprobe slice, and look at what changed in the job's log at that time.",
 	Levels:     engine.Levels{Cron: engine.Warn},

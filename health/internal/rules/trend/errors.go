@@ -16,7 +16,8 @@ var errorsGrowing = engine.Kind{Code: "pcie-errors-growing", Owner: triage.Hardw
 
 var errorsGrow = &engine.HostRule{
 	ID:         "errors-grow",
-	Checks:     "Trips when a chip's count of uncorrected PCIe errors has grown within growth_window (our choice).",
+	Asks:       "Do PCIe errors grow?",
+	Checks:     "Trips when a chip's count of uncorrected PCIe errors has grown within growth_window.",
 	Why:        "A count that stands is one event, perhaps weeks old. One that grows is a link that is failing now.",
 	Fix:        "Move the job away, and reboot. If the errors return, replace the machine.",
 	Levels:     engine.Everywhere(engine.Warn),

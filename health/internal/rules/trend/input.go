@@ -19,9 +19,11 @@ var (
 var starved = engine.Kind{Code: "input-starved", Owner: triage.Job, Action: triage.FixJob}
 
 var inputStarved = &engine.HostRule{
-	ID: "input-starved",
-	Checks: "Trips when a job has worked at a duty cycle under starved_duty for starved_after (both our choice), while PyGrain's prefetch buffer was empty " +
-		"or no program was queued. A vLLM server, which waits for requests, is left alone.",
+	ID:   "input-starved",
+	Asks: "Do the chips wait for input?",
+	Checks: "Trips when a job has worked at a duty cycle under starved_duty for starved_after, while PyGrain's " +
+		"prefetch buffer was empty or no program was queued. A vLLM server, which waits for requests, is left " +
+		"alone.",
 	Why:        "The chips wait for the host's input pipeline, and cost as much as when they compute.",
 	Fix:        "Read and prepare the input in more workers, prefetch more, or keep the data in the slice's region.",
 	Levels:     engine.Levels{Cron: engine.Warn},

@@ -22,10 +22,11 @@ var filesHang = engine.Kind{Code: "files-hang", Owner: triage.Host, Action: tria
 var ownFiles = []string{"chips-present", "driver-bound", "device-nodes", "chip-status", "pci-errors"}
 
 var lastingFaults = &engine.HostRule{
-	ID: "lasting-faults",
-	Checks: "Trips when a rule of another profile has found a fault of the hardware, as --active can, and has not passed since. " +
-		"It also trips when the host's own files have hung in three runs in a row, for hang_for (our choice). " +
-		"After a fault of the hardware, check -o node holds the node for well_for (our choice).",
+	ID:   "lasting-faults",
+	Asks: "Is an earlier fault still open?",
+	Checks: "Trips when a rule of another profile has found a fault of the hardware, as --active can, and has not " +
+		"passed since. It also trips when the host's own files have hung in three runs in a row, for hang_for. " +
+		"After a fault of the hardware, check -o node holds the node for well_for.",
 	Why:        "A fault is not gone because this check cannot see it, and a job cannot open a chip whose files hang.",
 	Fix:        "Have the rule that failed pass, or after a repair run tpuprobe history --acknowledge. Reboot a host whose files hang.",
 	Levels:     engine.Levels{Readiness: engine.Fail, Preflight: engine.Warn, Cron: engine.Fail},

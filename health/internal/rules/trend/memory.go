@@ -22,9 +22,11 @@ var (
 )
 
 var memoryClimbs = &engine.HostRule{
-	ID: "memory-climbs",
-	Checks: "Trips when a job's HBM, or the memory of the host or its cgroup, is over half full, has grown all through the last climb_after, " +
-		"and at its slowest rate would be full within climb_full_within. All three are our choice. One large allocation is no climb.",
+	ID:   "memory-climbs",
+	Asks: "Is memory about to run out?",
+	Checks: "Trips when a job's HBM, or the memory of the host or its cgroup, is over half full, has grown all " +
+		"through the last climb_after, and at its slowest rate would be full within climb_full_within. One large " +
+		"allocation is no climb.",
 	Why:        "A leak ends the job hours after its start, often between two checkpoints.",
 	Fix:        "Write a checkpoint, and look for arrays or batches that the job keeps from step to step.",
 	Levels:     engine.Levels{Cron: engine.Warn},

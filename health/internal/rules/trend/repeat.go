@@ -22,9 +22,10 @@ const replaceOrRepair = "replace the machine; after a repair in place, acknowled
 
 // FaultRepeats is the rule about hardware that stays suspect until somebody vouches for it.
 var FaultRepeats = &engine.HostRule{
-	ID: "fault-repeats",
-	Checks: "Trips when a hardware fault has come back after a reboot, or the hardware has failed failures_a_day times (our choice) within 24 hours. " +
-		"It goes on once the fault has cleared, until a repair is acknowledged.",
+	ID:   "fault-repeats",
+	Asks: "Does a hardware fault come back?",
+	Checks: "Trips when a hardware fault has come back after a reboot, or the hardware has failed failures_a_day " +
+		"times within 24 hours. It goes on once the fault has cleared, until a repair is acknowledged.",
 	Why:        "A reboot that hides a fault for a day sends the next job to the same bad chip.",
 	Fix:        "Replace the machine. After a repair in place, run tpuprobe history --acknowledge.",
 	Levels:     engine.Everywhere(engine.Warn),

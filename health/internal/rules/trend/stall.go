@@ -23,9 +23,11 @@ const (
 var stalled = engine.Kind{Code: "job-stalled", Owner: triage.Job, Action: triage.FixJob}
 
 var jobStalled = &engine.HostRule{
-	ID: "job-stalled",
-	Checks: "Trips when programs are queued, and no core has moved and no program has ended for stall_after (our choice) and for five times the job's slowest program. " +
-		"A compile has nothing queued or has run nothing yet, a long program moves its cores, and a checkpoint of Orbax is waited for up to 30 minutes.",
+	ID:   "job-stalled",
+	Asks: "Have the cores stopped moving?",
+	Checks: "Trips when programs are queued, and no core has moved and no program has ended for stall_after and for " +
+		"five times the job's slowest program. A compile has nothing queued or has run nothing yet, a long " +
+		"program moves its cores, and a checkpoint of Orbax is waited for up to 30 minutes.",
 	Why:        "A job that waits in a collective for a host that will never join it neither ends nor logs anything.",
 	Fix:        "Find the worker that differs with tpuprobe slice, and restart the job from its last checkpoint.",
 	Levels:     engine.Levels{Readiness: engine.Warn, Cron: engine.Warn},

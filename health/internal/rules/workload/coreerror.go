@@ -13,6 +13,7 @@ var coreHalted = engine.Kind{Code: "core-halted", Owner: triage.Job, Action: tri
 
 var coreError = &engine.HostRule{
 	ID:       "core-error",
+	Asks:     "Does a core report an error?",
 	Checks:   "Trips when the runtime's state of any core has an error message, and quotes it.",
 	Why:      "A halted core never finishes its step, and every other core waits for it.",
 	Fix:      "Save tpuprobe --metric sequencer_state, and restart the job. If the same chip halts again, test it with check --profile preflight --active.",

@@ -19,10 +19,12 @@ var (
 )
 
 var coresInUse = &engine.HostRule{
-	ID: "cores-in-use",
-	Checks: "Trips when some of the devices that jobs have taken are at work and others are not; chips left free on a shared host do not count. A device is at work when its duty cycle is above zero; " +
-		"on v2 and v3 two devices share a duty cycle, so it must also hold over 256 MiB of HBM (our choice). " +
-		"With --min-cores N it runs in every profile and fails when fewer than N work, even with no job.",
+	ID:   "cores-in-use",
+	Asks: "Does the job use all its devices?",
+	Checks: "Trips when some of the devices that jobs have taken are at work and others are not; chips left free on a " +
+		"shared host do not count. A device is at work when its duty cycle is above zero; on v2 and v3 two " +
+		"devices share a duty cycle, so it must also hold over 256 MiB of HBM. With --min-cores N it runs in " +
+		"every profile and fails when fewer than N work, even with no job.",
 	Why:      "A script that was never made parallel runs on the first device without complaint, and takes eight times as long on eight.",
 	Fix:      "Shard over jax.devices() in JAX, or start with torch_xla.launch in PyTorch/XLA. Under Accelerate, leave device placement to it.",
 	Levels:   engine.Levels{Cron: engine.Warn},

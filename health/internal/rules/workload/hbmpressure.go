@@ -15,7 +15,8 @@ var hbmPercent = &engine.Threshold{Name: "hbm_percent", Unit: engine.Percent, De
 
 var hbmPressure = &engine.HostRule{
 	ID:         "hbm-pressure",
-	Checks:     "Trips when a device uses more than hbm_percent (98, our choice) of its HBM. Model servers fill about 94% on purpose.",
+	Asks:       "Is HBM nearly full?",
+	Checks:     "Trips when a device uses more than hbm_percent (98) of its HBM. Model servers fill about 94% on purpose.",
 	Why:        "The next program or larger batch will not fit, and the job ends with RESOURCE_EXHAUSTED.",
 	Fix:        "Use a smaller batch or cache, or shard the model over more devices.",
 	Levels:     engine.Levels{Cron: engine.Warn},

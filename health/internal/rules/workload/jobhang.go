@@ -14,8 +14,10 @@ var (
 )
 
 var jobHang = &engine.HostRule{
-	ID:       "job-hang",
-	Checks:   "Trips when the runtime of a job that spans several slices reports a hang. Another error only warns, as an orderly teardown can report one.",
+	ID:   "job-hang",
+	Asks: "Does Megascale report a hang?",
+	Checks: "Trips when the runtime of a job that spans several slices reports a hang. Another error only warns, as " +
+		"an orderly teardown can report one.",
 	Why:      "In such a hang no step completes and no process exits, so a scheduler goes on seeing a healthy job.",
 	Fix:      "Find the host that stalled with tpuprobe slice, and restart the job from its last checkpoint.",
 	Levels:   engine.Levels{Readiness: engine.Warn, Cron: engine.Fail},

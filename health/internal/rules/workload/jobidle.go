@@ -20,9 +20,10 @@ var chipsIdle = engine.Kind{
 var idleAfter = &engine.Threshold{Name: "idle_after", Unit: engine.Seconds, Default: 15 * 60, Exclusive: true}
 
 var jobIdle = &engine.HostRule{
-	ID: "job-idle",
-	Checks: "Trips when the runtime reports every device idle for idle_after (15 minutes, our choice), and the job is at least that old. " +
-		"A younger job is taken to be compiling.",
+	ID:   "job-idle",
+	Asks: "Has the job long been idle?",
+	Checks: "Trips when the runtime reports every device idle for idle_after (15 minutes), and the job is at least " +
+		"that old. A younger job is taken to be compiling.",
 	Why:        "A job that waits for a host that never started, or a forgotten notebook, costs as much as one that trains.",
 	Fix:        "Check with tpuprobe slice that the job runs on every host, and stop it if it is stuck or forgotten.",
 	Levels:     engine.Levels{Cron: engine.Warn},

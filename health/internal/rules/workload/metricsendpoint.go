@@ -26,10 +26,12 @@ var (
 var endpointGrace = &engine.Threshold{Name: "endpoint_grace", Unit: engine.Seconds, Default: 2 * 60}
 
 var metricsEndpoint = &engine.HostRule{
-	ID: "metrics-endpoint",
-	Checks: "Trips when chips have been held for over endpoint_grace (2 minutes, our choice) and no metrics endpoint answers. " +
-		"Past that grace it also trips when an endpoint hangs, answers badly, or leaves out a device or a device's HBM or duty cycle. A closed port is fine when another answers, and on Kaggle, which serves none. " +
-		"It also trips when a process that holds no chip answers; the other rules then ignore what it says.",
+	ID:   "metrics-endpoint",
+	Asks: "Does the job serve its metrics?",
+	Checks: "Trips when chips have been held for over endpoint_grace (2 minutes) and no metrics endpoint answers. " +
+		"Past that grace it also trips when an endpoint hangs, answers badly, or leaves out a device or a " +
+		"device's HBM or duty cycle. A closed port is fine when another answers, and on Kaggle, which serves " +
+		"none. It also trips when a process that holds no chip answers; the other rules then ignore what it says.",
 	Why:        "A working libtpu serves metrics. Silence means left-over processes, a stuck runtime or another port, and leaves the other workload rules blind.",
 	Fix:        "Give the job's port with --metrics-addr or TPU_RUNTIME_METRICS_PORTS. If the holders are left over from a dead job, stop them.",
 	Levels:     engine.Levels{Cron: engine.Warn},

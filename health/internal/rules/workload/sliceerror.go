@@ -18,6 +18,7 @@ var (
 
 var sliceError = &engine.HostRule{
 	ID:       "slice-error",
+	Asks:     "Does the job report a slice error?",
 	Checks:   "Trips when the running job's runtime reports a slice error, and quotes its type and message.",
 	Why:      "A fault of one chip or link ends the work of every host in the slice, though their processes may stay up.",
 	Fix:      "Find the host at fault with tpuprobe slice, replace it if its hardware fails, and restart the job everywhere.",

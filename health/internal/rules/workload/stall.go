@@ -19,9 +19,10 @@ var stallReported = engine.Kind{
 }
 
 var stallFile = &engine.HostRule{
-	ID: "stall-file",
-	Checks: "Trips when libtpu has left a stall file within stall_window (1 hour), in /tmp or where LIBTPU_INIT_ARGS says. " +
-		"It does so when one operation on the chips has not ended for five minutes.",
+	ID:   "stall-file",
+	Asks: "Did libtpu report a stall?",
+	Checks: "Trips when libtpu has left a stall file within stall_window (1 hour), in /tmp or where LIBTPU_INIT_ARGS " +
+		"says. It does so when one operation on the chips has not ended for five minutes.",
 	Why:        "libtpu ends nothing, so the job keeps its chips and looks alive.",
 	Fix:        "Find the worker that differs with tpuprobe snapshot --stacks and tpuprobe slice.",
 	Levels:     engine.Levels{Cron: engine.Warn},
