@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -27,8 +28,9 @@ type vm struct{ *guest.Guest }
 // The kernel's log keeps what it is told, so the parts that write in it come last in their guests.
 func TestKernelJobs(t *testing.T) {
 	parallel(t)
-	v := boot(t, guest.Options{})
+	v := boot(t, guest.Options{Files: withPython(t)})
 	t.Run("holders", v.testHolders)
+	t.Run("stacks", v.testStacks)
 	t.Run("run and free", v.testRunAndFree)
 	t.Run("hardware", v.testHardware)
 }
@@ -38,7 +40,7 @@ func boot(t *testing.T, o guest.Options) vm {
 	if o.Image = os.Getenv("GUEST_IMAGE"); o.Image == "" {
 		t.Fatal("GUEST_IMAGE is not set; .ci/kernel prints it")
 	}
-	o.Files = t.TempDir()
+	o.Files = cmp.Or(o.Files, t.TempDir())
 	must(t, "dpkg", "--extract", artifact(t, "amd64", "deb"), o.Files)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
