@@ -91,6 +91,11 @@ func TestEveryRuleIsTested(t *testing.T) {
 		if !slices.Contains(seen, Pass) || !unread || !slices.ContainsFunc(seen, Status.Trips) {
 			t.Errorf("%s needs a pass, a trip and unreadable evidence, and has %v", info.ID, seen)
 		}
+	}
+}
+
+func TestEveryRuleIsDescribed(t *testing.T) {
+	for _, info := range slices.Concat(Rules(), SliceRules()) {
 		if !strings.HasSuffix(info.Asks, "?") || len(info.Asks) > 36 {
 			t.Errorf("%s asks %q, which is no question that fits a line of tpuprobe rules", info.ID, info.Asks)
 		}

@@ -26,11 +26,14 @@ var (
 )
 
 var controlAgent = &engine.HostRule{
-	ID: "control-agent",
-	Checks: "Trips when the kernel log shows that the TPU control agent crashed or was killed for memory within log_window (1 hour, our choice). " +
-		"On v6e and later it also trips when nothing listens at the agent's address: port 8353, or " + envAgent + " if that is a unix socket or an address of this host. " +
-		"That fails preflight on v6e, where public reports show the start failing, and warns on later chips. It never fails cron, and so drains nothing. " +
-		"It reads the socket tables, and never connects.",
+	ID:   "control-agent",
+	Asks: "Is the TPU's control agent up?",
+	Checks: "Trips when:\n" +
+		"- the kernel log shows that the agent crashed or was killed for memory within log_window (1 hour);\n" +
+		"- on v6e and later, nothing listens at its address: port 8353, or " + envAgent + " if that is a unix socket " +
+		"or an address of this host.\n" +
+		"The second fails preflight on v6e, where public reports show the start failing, and warns on later " +
+		"chips. It never fails cron, and so drains nothing. It reads the socket tables, and never connects.",
 	Why:        "On v6e, and it seems on later chips, libtpu cannot open the chips without the agent. Frequent polling of libtpu's SDK is known to crash it.",
 	Fix:        "Poll TPU metrics less often. Give a container the host's network or " + envAgent + ". Reboot if the agent does not come back.",
 	Levels:     engine.Levels{Preflight: engine.Warn, Cron: engine.Warn},

@@ -39,11 +39,13 @@ var (
 var compute = &engine.HostRule{
 	ID:   "compute",
 	Asks: "Do the chips compute right?",
-	Checks: "With --active, tests each device's arithmetic and HBM, and sends numbers over each link between this " +
-		"host's chips, but over no cable to another host. Fails when a chip cannot be opened, or a chip or link " +
-		"hangs or gives a wrong number. Warns of a chip with under slow_percent (50) of the others' median speed, " +
-		"or that needs over slow_factor (3) times as long for a small product, and 5 ms more. Google's marks are " +
-		"only shown. A libtpu that refuses the size of tpuprobe's calls makes the result unknown.",
+	Checks: "With --active, tests each device's arithmetic and HBM, and each link between this host's chips, but no " +
+		"cable to another host.\n" +
+		"- It fails when a chip cannot be opened, or a chip or link hangs or gives a wrong number.\n" +
+		"- It warns of a chip with under slow_percent (50) of the others' median speed, or that needs over " +
+		"slow_factor (3) times as long for a small product, and 5 ms more.\n" +
+		"Google's marks are only shown. A libtpu that refuses the size of tpuprobe's calls makes the result " +
+		"unknown.",
 	Why:        "A chip can look healthy to the kernel and still compute wrong numbers, which ruins a run without any error.",
 	Fix:        "Run it again. If the same chip fails or is slow, recreate the VM to move to other hardware.",
 	Levels:     engine.Levels{Preflight: engine.Fail},

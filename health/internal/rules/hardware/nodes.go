@@ -20,9 +20,11 @@ var (
 )
 
 var deviceNodes = &engine.HostRule{
-	ID: "device-nodes",
-	Checks: "Trips when the device node of a chip, or " + snapshot.VFIOControl + " on v5e and later, is absent, is a directory, or has another device number than the kernel gives it. " +
-		"A container that has one or two whole chips of a 7x host is judged on those.",
+	ID:   "device-nodes",
+	Asks: "Has each chip its device node?",
+	Checks: "Trips when the device node of a chip, or " + snapshot.VFIOControl + " on v5e and later, is absent, is a " +
+		"directory, or has another device number than the kernel gives it. A container that has one or two whole " +
+		"chips of a 7x host is judged on those.",
 	Why:    "A container sees the host's PCI bus even when it was given no devices, and libtpu then finds no chip.",
 	Fix:    "Pass every node into the container with --device, or request google.com/tpu in the pod. On a host, reboot.",
 	Levels: engine.Everywhere(engine.Fail),

@@ -23,10 +23,13 @@ var (
 )
 
 var lockfile = &engine.HostRule{
-	ID: "lockfile",
-	Checks: "In preflight, trips when " + snapshot.LockPath + " is locked, is there and closed to this user, or is a symbolic link; " +
-		"it skips when devices-free names the same process, or when the job would not take the lock. " +
-		"In cron, trips when the lock is not a job's: its process is over a minute old (our choice) and holds no chip, on a second read too. A file that is merely left over passes.",
+	ID:   "lockfile",
+	Asks: "Is libtpu's lock free?",
+	Checks: "Looks at " + snapshot.LockPath + ". Trips when:\n" +
+		"- in preflight, it is locked, is closed to this user, or is a symbolic link;\n" +
+		"- in cron, the process that has locked it is over a minute old and holds no chip, on a second read too.\n" +
+		"Preflight skips it when devices-free names the same process, or the job would not take the lock. A file " +
+		"that is merely left over passes.",
 	Why:      "libtpu refuses to start without this lock. A launcher that imports JAX takes it from its own workers, and one user's left-over file shuts out every other user.",
 	Fix:      "Stop the process that has the lock. Remove the file only when it is not locked, or two jobs can start at once.",
 	Levels:   engine.Levels{Preflight: engine.Fail, Cron: engine.Warn},

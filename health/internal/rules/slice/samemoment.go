@@ -18,8 +18,10 @@ var snapshotsFarApart = engine.Kind{Code: "snapshots-far-apart", Owner: triage.E
 const sameMomentID = "same-moment"
 
 var sameMoment = &engine.Rule[*Slice]{
-	ID:         sameMomentID,
-	Checks:     "The snapshots were taken more than snapshot_spread (5 minutes, our choice) apart. The verdict is then unknown, and jobs are not compared.",
+	ID:   sameMomentID,
+	Asks: "Are the snapshots of one moment?",
+	Checks: "The snapshots were taken more than snapshot_spread (5 minutes) apart. The verdict is then unknown, and " +
+		"jobs are not compared.",
 	Why:        "An old snapshot says nothing of its host now, and may be of another job.",
 	Fix:        "Take all snapshots at once, and see that the hosts' clocks agree.",
 	Levels:     engine.Everywhere(engine.Fail),

@@ -13,8 +13,8 @@ var sourceNotServed = misconfigured("source-not-served")
 var sourcesRead = &engine.Rule[*Slice]{
 	ID:   "sources-read",
 	Asks: "Did each host read enough?",
-	Checks: "A rule was skipped because a snapshot comes from a tpuprobe serve that did not load libtpu, as in its " +
-		"default profile. That warns where only the optional SDK is lacking, and is otherwise unknown.",
+	Checks: "A rule was skipped because a snapshot comes from a tpuprobe serve that did not load libtpu, as with " +
+		"--profile readiness. That warns where only the optional SDK is lacking, and is otherwise unknown.",
 	Why:    "A dead link or a throttled chip would go unseen.",
 	Fix:    "Run serve with the profile that the slice is judged by, or judge by readiness.",
 	Levels: engine.Everywhere(engine.Fail),

@@ -23,9 +23,10 @@ var (
 const flapID = "rule-flaps"
 
 var ruleFlaps = &engine.HostRule{
-	ID: flapID,
-	Checks: "Trips when a finding about the hardware or the host has come flap_times within flap_window (both our choice). " +
-		"Jobs that come and go, and evidence that could not be read, do not count.",
+	ID:   flapID,
+	Asks: "Does a finding come and go?",
+	Checks: "Trips when a finding about the hardware or the host has come flap_times within flap_window. Jobs that " +
+		"come and go, and evidence that could not be read, do not count.",
 	Why:        "A fault that clears by itself passes most checks, and still ends every job that meets it.",
 	Fix:        "See the episodes with tpuprobe history, and replay one of their snapshots.",
 	Levels:     engine.Everywhere(engine.Warn),
