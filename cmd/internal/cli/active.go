@@ -28,7 +28,7 @@ type activeFlags struct {
 
 func addActiveFlags(fs *pflag.FlagSet, usage string) *activeFlags {
 	f := &activeFlags{hbm: 16 << 20}
-	fs.BoolVar(&f.on, "active", false, usage)
+	fs.BoolVar(&f.on, "active", false, usage+" (timeout 2m)")
 	fs.Func("active-hbm", "with --active, test `SIZE` of each device's HBM (default 16MiB)", func(s string) (err error) {
 		f.hbm, err = text.ParseSize(s)
 		return err

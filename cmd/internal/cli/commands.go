@@ -36,10 +36,11 @@ func commands() []command {
 			about: "Waits for its turn at the chips, checks the host as pre-flight does, and runs the job as its child. " +
 				"Exits as the job does, and explains a failure or a hang on stderr. " +
 				"If the job is not started, it exits as check does.",
-			example: "tpuprobe run -- python train.py\n" +
-				"tpuprobe run --log-dir logs --hang-after 30m --retry-code 42 -- python train.py",
-			usual: "wait log-dir hang-after retry-code",
-			run:   (*app).runJob,
+			example: "tpuprobe run --log-dir logs -- python train.py\n" +
+				"tpuprobe run --hang-after 30m --retry-code 42 -- python train.py",
+			usual:  "log-dir hang-after retry-code state wait",
+			unused: "min-cores device-plugin slice-name",
+			run:    (*app).runJob,
 		},
 		{
 			name: "stacks", args: "[PID...]",
@@ -75,23 +76,24 @@ func commands() []command {
 			about: "Shows who holds the chips and, if you agree, ends those processes that are yours. " +
 				"With no terminal and no --yes it only shows. Exits 0 once the chips are free, and 1 with the reason if not.",
 			example: "tpuprobe free\ntpuprobe free --on gcloud:my-tpu\ntpuprobe free --yes && tpuprobe run -- python train.py",
-			usual:   "yes on all-users wait grace",
+			usual:   "yes on all-users grace wait",
 			unused:  jobFlags + " metadata libtpu libtpu-mode python node-name slice-name",
 			run:     (*app).free,
 		},
 		{
-			name: "slice", args: "SOURCE...",
+			name: "slice", args: "[SOURCE...]",
 			summary: "give one verdict on the saved or served snapshots of many hosts",
 			about: "Runs the rules on every host's snapshot, and finds the odd one out. A SOURCE is a file of snapshots, " +
 				"a folder of them, - for stdin, the URL of a tpuprobe serve, or @FILE for a list of sources.",
-			example: "tpuprobe slice snapshots/\ntpuprobe slice http://w0:8441 http://w1:8441\ntpuprobe slice --fleet @hosts.txt",
+			example: "tpuprobe slice snapshots/\ntpuprobe slice http://w0:8441 http://w1:8441\ntpuprobe slice --fleet --on ssh:@hosts.txt",
 			usual:   "fleet on verbose output",
 			run:     (*app).slice,
 		},
 		{
 			name:    "history",
 			summary: "tell what failed on this host, when and how often",
-			about:   "Tells what check, serve and run saw while they were given --state, and which snapshot replays it.",
+			about: "Tells what check, serve and run saw while they were given --state: each fault, with the command that " +
+				"replays it, and each attempt of a job, with the time that it lost.",
 			example: "tpuprobe history\nsudo tpuprobe history --acknowledge --note 'tray replaced'",
 			usual:   "since acknowledge note yes state",
 			run:     (*app).history,
@@ -141,7 +143,7 @@ func commands() []command {
 			summary: "tell which image and libtpu go with a framework and a chip",
 			about: "With no flags, tells whether this host's chip, frameworks and libtpu fit. With them, looks up what to " +
 				"create a VM with. Exits 1 when nothing fits, and 2 when the tables do not know.",
-			example: "tpuprobe compat\ntpuprobe compat --framework tensorflow --framework-version 2.15.0 --accelerator v5p-8",
+			example: "tpuprobe compat\ntpuprobe compat --framework jax --framework-version 0.6.2 --accelerator v4-8",
 			usual:   "framework framework-version accelerator output",
 			unused:  jobFlags + " node-name slice-name",
 			run:     (*app).compat,

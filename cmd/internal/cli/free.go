@@ -25,7 +25,7 @@ func (a *app) free(ctx context.Context, args []string) error {
 	yes := fs.BoolP("yes", "y", false, "end the holders without asking")
 	fs.BoolVar(&o.AllUsers, "all-users", false, "as root, also end other users' processes")
 	fs.DurationVar(&o.Grace, "grace", 10*time.Second, "send SIGKILL this `DURATION` after SIGTERM")
-	fs.DurationVar(&o.Wait, "wait", 2*time.Minute, "after that, wait up to `DURATION` for the chips")
+	fs.DurationVar(&o.Wait, "wait", 2*time.Minute, "wait up to `DURATION` for the chips to be free")
 	format := outputFlag(fs, "table", "json")
 	target, host := addOnFlags(fs), addHostFlags(fs)
 	host.replayFlag(fs)

@@ -44,6 +44,7 @@ func (a *app) addGateFlags(fs *pflag.FlagSet, profile health.Profile, formats ..
 	fs.IntVar(&f.retryCode, "retry-code", 0, "exit `N` if the hardware, the host, a peer or the platform is at fault")
 	f.active = addActiveFlags(fs, "also run a program on every chip, if they are free")
 	f.host = addHostFlags(fs)
+	fs.Lookup("timeout").Usage = "give up on reading a host after `DURATION` (readiness 800ms, preflight 30s, cron 10s)"
 	a.addStateFlag(fs, f.host)
 	return f
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
 )
 
-const variablesNote = "A flag that sets an option is also a variable: --metrics-addr is TPUPROBE_METRICS_ADDR."
+const variablesNote = "A flag that sets an option is also a variable: --output is TPUPROBE_OUTPUT."
 
 func (c command) usage() string {
 	return strings.Join(strings.Fields("tpuprobe "+c.name+" [flags] "+c.args), " ")
@@ -54,5 +54,5 @@ func describeFlag(f *pflag.Flag) (synopsis, usage string) {
 	case "", "0", "0s", "false", "[]":
 		return synopsis, usage
 	}
-	return synopsis, usage + " (default " + f.DefValue + ")"
+	return synopsis, usage + " (default " + strings.Replace(f.DefValue, "m0s", "m", 1) + ")"
 }

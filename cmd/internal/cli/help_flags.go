@@ -9,7 +9,7 @@ import (
 
 // subjects sort the flags that do not lead a command's help. A test finds a flag that has none.
 var subjects = []struct{ title, flags string }{
-	{"Metrics", "list_metrics filter rate version"},
+	{"As in tpu-info", "list_metrics filter rate version"},
 	{"Look-up", "feature architecture"},
 	{"Serving", "grpc-listen success-threshold failure-threshold"},
 	{"Hangs and retries", "retry-code retry-term peer-wait warn-after kill-after grace interval"},
@@ -29,25 +29,26 @@ type flagGroup struct {
 }
 
 // groupFlags returns the flags that mean something to c: first the usual ones, then the rest by subject.
+// A flag that is alone in its subject needs no heading of its own, and comes last.
 func (c command) groupFlags(fs *pflag.FlagSet) (groups []flagGroup) {
 	placed := strings.Fields(c.unused)
-	add := func(title string, names []string) {
+	add := func(title string, names []string, least int) {
+		names = slices.DeleteFunc(names, func(name string) bool { return fs.Lookup(name) == nil || slices.Contains(placed, name) })
+		if len(names) < least {
+			return
+		}
 		group := flagGroup{title: title}
 		for _, name := range names {
-			if f := fs.Lookup(name); f != nil && !f.Hidden && !slices.Contains(placed, name) {
-				group.flags, placed = append(group.flags, f), append(placed, name)
-			}
+			group.flags = append(group.flags, fs.Lookup(name))
 		}
-		if len(group.flags) > 0 {
-			groups = append(groups, group)
-		}
+		groups, placed = append(groups, group), append(placed, names...)
 	}
-	add("Flags", strings.Fields(c.usual))
+	add("Flags", strings.Fields(c.usual), 1)
 	for _, s := range subjects {
-		add(s.title, strings.Fields(s.flags))
+		add(s.title, strings.Fields(s.flags), 2)
 	}
 	var all []string
 	fs.VisitAll(func(f *pflag.Flag) { all = append(all, f.Name) })
-	add("Other flags", all)
+	add("Other flags", all, 1)
 	return groups
 }

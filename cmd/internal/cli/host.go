@@ -50,7 +50,7 @@ func addHostFlags(fs *pflag.FlagSet) *hostFlags {
 	fs.BoolVar(&h.opts.Metadata, "metadata", false, "also ask the Compute Engine metadata server")
 	fs.BoolVar(&h.opts.Peers, "peers", false, "also resolve the job's other hosts, and connect to the ports that it will use")
 	fs.StringVar(&h.opts.DevicePlugin, "device-plugin", "", "also read TensorCore use from GKE's TPU device plugin at `HOST[:PORT]`")
-	fs.Func("timeout", "end a probe after `DURATION` (readiness 800ms, preflight 30s, --active 2m, else 10s)", func(s string) (err error) {
+	fs.Func("timeout", "give up on reading a host after `DURATION` (default 10s)", func(s string) (err error) {
 		if h.timeout, err = time.ParseDuration(s); err == nil && h.timeout <= 0 {
 			err = errors.New("it must be above zero")
 		}

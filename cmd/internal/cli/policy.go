@@ -40,7 +40,8 @@ func addConfigFlag(fs *pflag.FlagSet) *policyFlags {
 }
 
 func addPolicyFlags(fs *pflag.FlagSet, preset health.Profile) *policyFlags {
-	profile := choiceFlag(fs, "profile", string(preset), "the question to answer", "readiness", "preflight", "cron")
+	profile := choiceFlag(fs, "profile", string(preset),
+		"ask if the hardware is alive, if a job could start, or if the host and its job are well", "readiness", "preflight", "cron")
 	p := addConfigFlag(fs)
 	p.profile = profile
 	fs.StringSliceVar(&p.skip, "skip", nil, "leave out the rule with this `ID`; can be repeated")

@@ -36,6 +36,8 @@ func (a *app) runJob(ctx context.Context, args []string) error {
 func (r *runner) addFlags(fs *pflag.FlagSet) {
 	l := &r.launch
 	fs.Lookup("retry-code").Usage = "exit `N` if another try may do better, and end a job that has crashed and only waits for its peers"
+	fs.Lookup("wait").Usage = "wait up to `DURATION` for held chips; without it, only for another tpuprobe run, and without end"
+	fs.Lookup("state").Usage = "remember each attempt in the folder `DIR`, for tpuprobe history"
 	fs.Lookup("output-file").Usage = "save how the job ended, and why, as JSON in `PATH`"
 	fs.Lookup("quiet").Usage = "do not say what is waited for"
 	fs.Lookup("metadata").Usage = "also ask the Compute Engine metadata server, which tells a preemption from a cancel"
