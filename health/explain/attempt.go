@@ -76,15 +76,16 @@ func isMixed(stream *logs.Stream) bool {
 // restartsAt reports whether an event belongs to the next attempt.
 func (p *part) restartsAt(e *event) bool {
 	isOver := p.ending != nil || p.exit != nil
+	tellsOfJob := e.weight != nothing && e.Kind != logs.LastWords || e.Kind == logs.Steps || e.isGoodExit()
 	isOwnEnd := e.ends() && e.Kind != logs.Ended && e.root().weight <= unknown
 	switch {
 	case p.log.Kind == logs.Libtpu, p.log.Kind == logs.Kernel, p.log.Live:
 		return false
 	case e.Code == catalog.Started:
 		return isOver || p.run != nil
-	case !isOver, e.weight == nothing && e.Kind != logs.Steps && !e.isGoodExit(), e.Kind == logs.LastWords:
+	case !isOver, !tellsOfJob:
 		return false
-	case p.exit != nil && p.exit.weight == asked && p.exit.isInterrupt(): // it ends the launcher too
+	case p.exit != nil && p.exit.isInterrupt(): // it ends the launcher too
 		return e.Kind != logs.Ended
 	case p.mixed:
 		return false
@@ -176,12 +177,13 @@ func outlasts(steps, end *event) bool {
 	case !end.ends():
 		return timed && steps.Last.Time.Sub(end.Time) > longAfter
 	}
-	return steps.isFlushedWork() && (steps.Last.Time.Sub(steps.Time) > longAfter || wasLogged && steps.Last.Time.Sub(steps.Time) > startUp)
+	lasted := steps.Last.Time.Sub(steps.Time)
+	return steps.isFlushedWork() && (lasted > longAfter || wasLogged && lasted > startUp)
 }
 
 // isParentsWord reports whether an event is a pool's or a launcher's exception about a child that failed.
 func isParentsWord(e *event) bool {
-	return slices.Contains([]string{"ProcessRaisedException", "ProcessExitedException", "BrokenProcessPool", "ChildFailedError"}, e.Class())
+	return e.is("ProcessRaisedException", "ProcessExitedException", "BrokenProcessPool", "ChildFailedError")
 }
 
 // before returns the events before one, or all if it is nil.
@@ -197,8 +199,11 @@ func (p *part) after(e *event) []*event { return p.events[min(len(p.before(e))+1
 
 // finished reports whether the attempt came to a good end.
 func (p *part) finished() bool {
+	if p.ending != nil && p.ending.weight != asked {
+		return false
+	}
 	if p.exit != nil && p.exit.isGoodExit() {
-		return p.ending == nil || p.ending.weight == asked
+		return true
 	}
 	// A job's word that it is done counts if little follows, and a request to end is then only tidying up.
 	const epilogue = 100
@@ -207,8 +212,9 @@ func (p *part) finished() bool {
 		end = p.ending.At
 	}
 	for _, e := range slices.Backward(p.before(p.ending)) {
-		if e.isWork() || e.weight <= general && !e.isRemark() && e.Kind != logs.LastWords {
-			return e.Code == catalog.Finished && end-e.Last.At < epilogue && (p.ending == nil || p.ending.weight == asked)
+		isError := e.weight <= general && !e.isRemark() && e.Kind != logs.LastWords
+		if e.isWork() || isError {
+			return e.Code == catalog.Finished && end-e.Last.At < epilogue
 		}
 	}
 	return false

@@ -75,9 +75,7 @@ func (q *inquiry) summary() (v verdict) {
 	silence := time.Duration(-1)
 	for _, a := range q.all {
 		v.End, v.progressed = latestOf(v.End, a.end), v.progressed || a.restart && a.worked()
-		if !a.start.IsZero() && (v.start.IsZero() || a.start.Before(v.start)) {
-			v.start = a.start
-		}
+		v.start = earliestOf(v.start, a.start)
 		if a.silence > 0 && (silence < 0 || a.silence < silence) {
 			silence = a.silence
 		}
@@ -173,17 +171,18 @@ func (q *inquiry) decide() (cause, Outcome) {
 	if own := q.ownFailures(len(odd) > 0); len(own) > 0 {
 		return q.blameFirst(own)
 	}
-	hung := slices.DeleteFunc(slices.Clone(q.all), func(a *attempt) bool { return a.outcome != Hung })
-	ended := slices.DeleteFunc(slices.Clone(q.others), func(a *attempt) bool { return a.lead == nil || a.outcome == Hung })
+	hung := those(q.all, func(a *attempt) bool { return a.outcome == Hung })
+	ended := those(q.others, func(a *attempt) bool { return a.lead != nil && a.outcome != Hung })
 	isWatched := slices.ContainsFunc(hung, func(a *attempt) bool { return a.watchdog() != nil })
 	// A worker that was killed while at work is why the others waited.
-	diedFirst := slices.ContainsFunc(ended, func(a *attempt) bool { return a.lead.weight != asked && a.diedBefore(hung) })
+	diedFirst := slices.ContainsFunc(ended, func(a *attempt) bool { return a.diedBefore(hung) })
+	spoke := func(a *attempt) bool { return a.spokeDuring(hung[0]) }
 	switch {
 	case isWatched && !diedFirst:
 		return q.blameHang(hung), Hung
 	case len(q.victims) > 0:
 		return q.blameLost(odd)
-	case len(hung) > 0 && !diedFirst && !slices.ContainsFunc(q.all, func(a *attempt) bool { return a.spokeDuring(hung[0]) }):
+	case len(hung) > 0 && !diedFirst && !slices.ContainsFunc(q.all, spoke):
 		return q.blameHang(hung), Hung
 	}
 	if len(ended) == 0 {
@@ -201,16 +200,29 @@ func (q *inquiry) decide() (cause, Outcome) {
 	return cause{}, outcome
 }
 
+// those returns the items that are wanted.
+func those[T any](all []T, wanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !wanted(item) })
+}
+
 // diedBefore reports whether a worker's end came before the others had waited long.
 func (a *attempt) diedBefore(hung []*attempt) bool {
-	return len(hung) > 0 && a.lead.Exact && a.lead.Time.Sub(hung[0].end) < -hung[0].silence/2 || len(hung) > 0 && !a.lead.Exact &&
-		a.silence == 0 && hung[0].watchdog() != nil && hung[0].watchdog().Kind != logs.Message
+	if len(hung) == 0 || a.lead.weight == asked {
+		return false
+	}
+	other := hung[0]
+	if a.lead.Exact {
+		return other.end.Sub(a.lead.Time) > other.silence/2
+	}
+	// Had it lived, it would have been watched as the other was.
+	return a.silence == 0 && other.watchdog() != nil && other.watchdog().Kind != logs.Message
 }
 
 // spokeDuring reports whether a worker was at work in the second half of another's silence.
 func (a *attempt) spokeDuring(silent *attempt) bool {
 	middle := silent.ending.Before.Time.Add(silent.silence / 2)
-	return a.outcome == Finished || slices.ContainsFunc(a.parts, func(p *part) bool { return p.run != nil && p.run.Last.Time.After(middle) })
+	stepped := func(p *part) bool { return p.run != nil && p.run.Last.Time.After(middle) }
+	return a.outcome == Finished || slices.ContainsFunc(a.parts, stepped)
 }
 
 // ownFailures returns the workers whose own failure may have begun it all. A vague error that came
@@ -235,8 +247,8 @@ func (e *event) signature() string {
 func (q *inquiry) blameFirst(own []*attempt) (cause, Outcome) {
 	var deadline time.Time
 	for _, a := range own {
-		if until := a.lead.Until; !until.IsZero() && !a.lead.isRemark() && (deadline.IsZero() || until.Before(deadline)) {
-			deadline = until
+		if !a.lead.isRemark() {
+			deadline = earliestOf(deadline, a.lead.Until)
 		}
 	}
 	isEarly := func(a *attempt) bool { return deadline.IsZero() || a.lead.Time.Sub(deadline) <= skew }
@@ -258,19 +270,21 @@ func (q *inquiry) blameFirst(own []*attempt) (cause, Outcome) {
 	alike := 0
 	for _, a := range own {
 		// The same bug is each worker's own whenever it strikes, while a fault spreads.
-		isSame := signatures[a] == signatures[origin] && (isEarly(a) || f.Owner == triage.Job || f.Owner == triage.Environment)
+		isBug := f.Owner == triage.Job || f.Owner == triage.Environment
+		isSame := signatures[a] == signatures[origin] && (isEarly(a) || isBug)
 		if isSame && (f.Owner != triage.Hardware || q.isNamed(a) == q.isNamed(origin)) {
 			f.add(a.worker, a.lead.rank())
 			alike++
 		}
 	}
-	if end := origin.ending; end != nil && end != origin.lead && end.Kind == logs.Exception && end.weight <= wrapper && end.Text != f.Text {
-		f.Notes = append(f.Notes, "it ended the job as "+shortened(end.Text))
+	end := origin.ending
+	if end != nil && end.Kind == logs.Exception && end.weight <= wrapper && end.Text != origin.lead.Text {
+		f.note("it ended the job as %s", shortened(end.Text))
 	}
 	if named := q.namedBy(origin.lead); len(named) > 0 {
 		f.Subjects.Workers, f.Hosts, f.Notes = named, nil, append(f.Notes, q.describeLogs(named)...)
 	} else if alike > 1 && origin.lead.Exact && f.Owner == triage.Hardware {
-		f.Notes = append(f.Notes, fmt.Sprintf("%d hosts logged this at once, so it is one event in the fabric and not a fault of each", alike))
+		f.note("%d hosts logged this at once, so it is one event in the fabric and not a fault of each", alike)
 	} else if len(f.Subjects.Workers) == 0 {
 		q.nameInMixed(f, origin)
 	}
@@ -325,7 +339,7 @@ func (q *inquiry) blameEnded(ended []*attempt) (cause, Outcome) {
 		q.nameInMixed(f, origin)
 	}
 	if last := origin.lastWarning(); last != nil && origin.lead.weight != asked && last != origin.lead {
-		f.Notes = append(f.Notes, fmt.Sprintf("the last warning before it: %s:%d  %s", last.File, last.Line, shortened(last.Text)))
+		f.note("the last warning before it: %s:%d  %s", last.File, last.Line, shortened(last.Text))
 	}
 	return cause{f, origin.lead}, outcome
 }
@@ -335,7 +349,7 @@ func (q *inquiry) followed(c cause) (events []*event) {
 	for _, a := range q.all {
 		if len(q.all) == 1 {
 			events = a.effects()
-		} else if a.lead != nil && a.lead.weight != stalled && (a.outcome != Hung || a.lead.weight <= lostPeer) {
+		} else if a.lead != nil && (a.outcome != Hung || a.lead.weight == lostPeer) {
 			events = append(events, a.lead)
 		}
 	}

@@ -24,7 +24,8 @@ func (j *job) findCause(a *attempt) {
 			ended = p
 		}
 	}
-	if ended != nil && !(finished && (!ended.isOutput() || ended.ending.weight == asked)) {
+	// A job that has finished outlived what libtpu logged, and may well be told to end.
+	if ended != nil && (!finished || ended.isOutput() && ended.ending.weight != asked) {
 		a.ending = ended.ending
 	}
 	j.sortErrors(a)
@@ -44,7 +45,7 @@ func (j *job) findCause(a *attempt) {
 		a.lead = a.lastError()
 	}
 	isHung := a.isHung(ended)
-	if a.lead == nil && isHung || a.lead != nil && (isHung && a.lead.weight > unknown || a.lead.isBare()) {
+	if a.lead != nil && (a.lead.isBare() || isHung && a.lead.weight > unknown) {
 		a.lead = cmp.Or(a.deadHelper(), a.lead)
 	}
 	switch {
@@ -52,7 +53,7 @@ func (j *job) findCause(a *attempt) {
 		a.outcome = Hung
 	case a.lead == nil:
 		a.outcome = NoEnd
-	case a.lead.entry != nil && a.lead.entry.Stops:
+	case a.lead.isStop():
 		a.outcome = Stopped
 	default:
 		a.outcome = Failed
@@ -102,7 +103,7 @@ func (e *event) root() *event {
 
 // isCopy reports whether an exception is one that JAX adds to a chain only to show more frames.
 func isCopy(e *event) bool {
-	return strings.Contains(e.Text, ".JaxStackTraceBeforeTransformation: ") || strings.Contains(e.Text, ".UnfilteredStackTrace: ")
+	return e.is("JaxStackTraceBeforeTransformation", "UnfilteredStackTrace")
 }
 
 // lead returns the event that a part's ending stands for.
@@ -113,16 +114,14 @@ func (p *part) lead() *event {
 		e = e.root()
 		switch {
 		case e.weight == nothing, e.isRemark(), e.Kind == logs.LastWords, lead.weight == specific:
-		case lead.weight == wrapper && i == 0 && e.Kind == logs.Exception && e.At-lead.Last.At <= adjacent && e.weight <= lostPeer:
+		case lead.weight == wrapper && i == 0 && e.Kind == logs.Exception && e.At-lead.Last.At <= adjacent:
 			e.quoted, lead = true, e // Ray and PyTorch quote a child's traceback after their own
-		case lead.weight == wrapper || lead.weight == exitOnly || lead.weight == killed && lead.Kind != logs.Ended:
-			if e.weight <= lostPeer || e.weight < lead.weight && lead.weight == exitOnly {
+		case lead.isBare():
+			if e.weight <= lostPeer || lead.weight == exitOnly && e.weight < exitOnly {
 				lead = e
 			}
 		case e.weight == lostPeer && lead.lostConnection():
 			lead = e
-		case e.weight == specific && lead.weight <= unknown && lead.fromRuntime() && e.At-lead.Last.At <= adjacent:
-			lead = e // a thread of the runtime's logged the reason a moment late
 		case p.mixed && isVictim(lead) && lead.weight != asked && (e.ends() || e.raised == untold):
 			// Another worker's own failure, or its kill, may be written after a victim's word.
 			if e.weight <= unknown && !isVictim(e) || e.weight <= general && lead.weight > general {
@@ -135,7 +134,7 @@ func (p *part) lead() *event {
 
 // lostConnection reports whether an error says no more than that the other end of something is gone.
 func (e *event) lostConnection() bool {
-	return e.entry == nil && (strings.Contains(e.Text, "Connection") || e.Class() == "BrokenPipeError" || e.Class() == "EOFError")
+	return e.entry == nil && (strings.Contains(e.Text, "Connection") || e.is("BrokenPipeError", "EOFError"))
 }
 
 // explain returns what came just before a lead and tells more, or else the lead.
@@ -146,46 +145,47 @@ func (a *attempt) explain(lead *event) *event {
 			best = e
 		}
 	}
-	if best != lead && best.weight == general {
-		return a.explain(best)
-	}
 	return best
 }
 
 // explains reports whether an error that the job did not survive is the reason for a later one.
 func explains(e, lead *event) bool {
-	isBeside := e.stream == lead.stream && e.At < lead.At && lead.first().At-e.Last.At <= adjacent
-	isHardware := e.weight == specific && e.entry.Owner == triage.Hardware
+	isBefore := e.stream == lead.stream && e.At < lead.At
+	isBeside := isBefore && lead.first().At-e.Last.At <= adjacent
+	isChild := e.raised == inHelper && !isThread(e)
 	switch {
 	case e == lead, lead.quoted, lead.Kind == logs.LastWords, e.weight != specific && isClearlyBefore(lead, e):
 		return false
 	case e.isRemark() && e.weight != stalled: // it must be the last thing before an error that says little
-		saysLittle := lead.weight == wrapper || lead.weight == general && (lead.fromRuntime() || lead.entry.Owner == "")
-		return isBeside && saysLittle && e.weight < lead.weight && e.weight <= general && !isPassing(e)
-	case isHardware:
-		return lead.weight != specific && !lead.isOwnMistake() || lead.weight == specific && lead.entry.Owner != triage.Hardware && lead.fromRuntime()
+		saysLittle := lead.weight == wrapper || lead.weight == general && lead.fromRuntime()
+		return isBeside && saysLittle && e.weight <= general && e.weight < lead.weight && !isPassing(e)
+	case e.isHardware(): // a job whose chip has died can fail with any error
+		return !lead.isHardware() && (lead.fromRuntime() || lead.weight != specific && !lead.isOwnMistake())
 	case e.Kind == logs.LastWords:
 		return e.entry != nil && lead.isBare()
-	case lead.weight == asked:
-		return e.weight <= general || e.weight == stalled || e.weight == lostPeer && !e.entry.LastResort && !lead.isInterrupt() ||
-			e.weight == unknown && e.raised == inHelper && !isThread(e)
+	case lead.weight == asked: // only a sure failure is why it was ended
+		isLoss := e.weight == lostPeer && !e.entry.LastResort && !lead.isInterrupt()
+		return e.weight <= general || e.weight == stalled || e.weight == unknown && isChild || isLoss
+	case lead.weight == lostPeer && e.weight == lostPeer:
+		return lead.entry.General && !e.entry.General
 	case lead.weight > unknown:
-		return e.weight < lead.weight || e.weight == lostPeer && lead.weight == lostPeer && lead.entry.General && !e.entry.General
+		return e.weight < lead.weight
 	case lead.weight == specific:
 		return false
-	case e.weight == lostPeer: // whatever breaks after a peer is lost breaks because of that
-		return !e.entry.LastResort && !lead.isOwnMistake() && e.At > lead.Routine.At && e.stream == lead.stream && e.At < lead.At
+	case e.weight == lostPeer: // whatever breaks right after a peer is lost breaks because of that
+		return isBefore && e.At > lead.Routine.At && !e.entry.LastResort && !lead.isOwnMistake()
 	case lead.waited():
-		return e.weight <= unknown && (e.raised == inHelper || e.weight == specific && e.level != logs.NoLevel)
+		return e.weight <= unknown && e.raised == inHelper || e.weight == specific && e.level != logs.NoLevel
 	}
 	return lead.fromRuntime() && e.weight < lead.weight
 }
 
+func (e *event) isHardware() bool { return e.weight == specific && e.entry.Owner == triage.Hardware }
+
 // waited reports whether an exception is one that code raises when another thread or process fails it.
 func (e *event) waited() bool {
-	class := e.Class()
-	return !e.fromRuntime() && e.weight == unknown && (strings.Contains(class, "Timeout") ||
-		slices.Contains([]string{"RuntimeError", "Empty", "EOFError", "BrokenPipeError", "CancelledError", "StopIteration"}, class))
+	isSymptom := e.is("RuntimeError", "Empty", "EOFError", "BrokenPipeError", "CancelledError", "StopIteration")
+	return !e.fromRuntime() && e.weight == unknown && (isSymptom || strings.Contains(e.Class(), "Timeout"))
 }
 
 // isBare reports whether an event says that something failed, and not what.
@@ -229,7 +229,8 @@ func (a *attempt) lastError() *event {
 		case e.weight == stalled:
 			return false
 		case e.Kind == logs.LastWords: // after work, it is as likely to be about tidying up
-			return worked && (e.entry == nil || e.Level == logs.NoLevel) || e.stream.End.At-e.At > 1 || e.log.Kind == logs.Libtpu
+			isSure := e.entry != nil && e.Level != logs.NoLevel
+			return worked && !isSure || e.stream.End.At-e.At > 1 || e.log.Kind == logs.Libtpu
 		case e.isRemark():
 			return e.level == logs.Info || e.entry == nil || e.entry.LastResort || isPassing(e)
 		}
@@ -244,13 +245,14 @@ func (a *attempt) lastError() *event {
 
 // worked reports whether the job's output shows any progress.
 func (a *attempt) worked() bool {
-	return slices.ContainsFunc(a.parts, func(p *part) bool { return p.isOutput() && slices.ContainsFunc(p.events, (*event).isWork) })
+	worked := func(p *part) bool { return p.isOutput() && slices.ContainsFunc(p.events, (*event).isWork) }
+	return slices.ContainsFunc(a.parts, worked)
 }
 
 // isHung reports whether the job stood still until something outside it ended it, or still does.
 func (a *attempt) isHung(ended *part) bool {
 	end := a.ending
-	if end != nil && end.root().weight <= unknown && !(end.entry != nil && end.entry.Stops) {
+	if end != nil && end.root().weight <= unknown && !end.isStop() {
 		return false
 	}
 	// A dump may be the answer to the request to end, and so tells of a hang only if none came.
@@ -260,7 +262,7 @@ func (a *attempt) isHung(ended *part) bool {
 	if slices.ContainsFunc(a.open, isEvidence) || end != nil && end.weight == stalled {
 		return true
 	}
-	return end != nil && (end.weight == killed || end.entry != nil && end.entry.Stops) && ended.fellSilent()
+	return end != nil && (end.weight == killed || end.isStop()) && ended.fellSilent()
 }
 
 // fellSilent reports whether the silence before the end was far beyond the job's own rhythm.
@@ -276,8 +278,6 @@ func (p *part) fellSilent() bool {
 // beginsLongPhase reports whether a line begins something that takes long and logs nothing.
 func beginsLongPhase(line logs.Before) bool {
 	text := strings.ToLower(line.Text)
-	has := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
-	}
-	return line.Code == catalog.Finished || has("saving", "compiling", "evaluating", "start", "waiting for") && !has("finished", "done", "loss")
+	begins := containsAny(text, "saving", "compiling", "evaluating", "start")
+	return line.Code == catalog.Finished || begins && !containsAny(text, "finished", "done", "loss")
 }

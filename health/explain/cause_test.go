@@ -224,6 +224,17 @@ var causes = []example{
 	{"the job's own kill", files{"a": glog("I", 9000, "x") + "Killed\n", "dmesg": glog("E", 9003, oomKill)}, "job []", "Killed process"},
 	{"a kill beside a bug", files{"a": started + raised("KeyError: 1"), "dmesg": glog("E", 3, oomKill)}, "job []", "KeyError"},
 
+	{"a shell's word before an exit", files{"a": step + "run.sh: line 3: uv: command not found\nEXIT_CODE=127\n"}, "environment []", "uv"},
+	{"an error on the way out", files{"a": traceback("f", "KeyError: 1") + chain + raised("RuntimeError: "+polled)}, "job []", "KeyError"},
+	{"an error while a lost peer is handled", files{"a": traceback("f", "RuntimeError: "+polled) + chain + raised("KeyError: 1")}, "peer []", ""},
+	{"a library's error after a lost peer", files{"a": glog("E", 1, polled) + raisedIn("/site-packages/p/a.py", "p.Oops: x")}, "peer []", ""},
+	{"an exception that Hydra prints", files{"a": "Error executing job with overrides: []\n" + traceback("main", "KeyError: 1") + step}, "job []", ""},
+	{"a stack that the job prints", files{"a": "  File \"a.py\", line 1, in <module>\n    f()\n" + strings.Repeat(step, 30)}, "none", ""},
+	{"the kill of libtpu's process", files{"tpu_driver.h.INFO.1.77": started, "dmesg": glog("E", 999999, oomKill)}, "job []", "77"},
+	{"the kill of another process long after", files{"tpu_driver.h.INFO.1.78": started, "dmesg": glog("E", 999999, oomKill)}, "none", ""},
+	{"a worker that finished early", files{"w0": missed(60, 1), "w1": "EXIT_CODE=0\n"}, "peer [1]", "had finished"},
+	{"a log whose time runs backwards", files{"a": glog("I", 999999, "x") + started}, "none", ""},
+
 	{"a clock that is ahead", files{"w0": glog("E", 1, linkDown), "w1": glog("E", 1, linkDown), "w2": glog("E", 2, "HBM ECC uncorrectable error")}, "hardware [2]", "ECC"},
 	{"a kill on all but one", files{"w0": "EXIT_CODE=137\n", "w1": "EXIT_CODE=3\n", "w2": "EXIT_CODE=137\n"}, "unrecognized [1]", ""},
 	{"a header and a bare folder", files{"l/0/a": "Running on machine: t1v-n-a-w-5\n" + glog("E", 1, linkDown), "l/1/a": started}, "hardware [5]", ""},

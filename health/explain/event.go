@@ -63,7 +63,8 @@ func (j *job) events(log *logs.Log, stream *logs.Stream) []*event {
 	events := make([]*event, len(stream.Records))
 	chains := map[process]*event{}
 	for i, r := range stream.Records {
-		e := &event{Record: r, log: log, stream: stream, level: r.Level, cited: logs.Part{Code: r.Code, Line: r.Line, Text: r.Text}}
+		e := &event{Record: r, log: log, stream: stream, level: r.Level}
+		e.cited = logs.Part{Line: r.Line, Text: r.Text}
 		if r.Kind == logs.Exception {
 			p := process{r.Process, r.Worker}
 			if before := chains[p]; before != nil && r.Link != logs.NoLink {
@@ -93,13 +94,14 @@ func raisingOf(e *event) raising {
 	}
 	top := e.Frames[len(e.Frames)-1]
 	isCell := strings.HasPrefix(top.File, "Cell In") || strings.Contains(top.File, "ipython-input")
-	isScript := top.Function == "<module>" && (top.Own() || strings.HasSuffix(top.File, "__main__.py"))
+	isProgram := top.Own() || strings.HasSuffix(top.File, "__main__.py")
+	isScript := top.Function == "<module>" && isProgram || top.Function == "_run_module_as_main"
 	switch {
 	case e.Level != logs.NoLevel && e.Whole:
 		return caught
 	case top.Function == "_bootstrap", top.Function == "_bootstrap_inner":
 		return inHelper
-	case isCell, isScript, top.Function == "_run_module_as_main":
+	case isCell, isScript && e.Whole: // frames with no header may be any stack that some code printed
 		return inMain
 	case e.log.Kind == logs.Notebook && strings.Contains(top.File, "/IPython/"):
 		return inMain
@@ -168,6 +170,7 @@ func (j *job) interpretMessage(e *event) {
 		}
 	}
 	j.infer(e)
+	j.inferFromStack(e)
 	switch {
 	case e.entry != nil:
 		e.weight = weightOf(e.entry)
@@ -293,9 +296,15 @@ func (e *event) ends() bool {
 
 // isRemark reports whether the program that logged an event did not take it for an error.
 func (e *event) isRemark() bool {
-	isOptionalImport := e.raised == caught && slices.Contains([]string{"ImportError", "ModuleNotFoundError", "AttributeError"}, e.Class())
+	isOptionalImport := e.raised == caught && e.is("ImportError", "ModuleNotFoundError", "AttributeError")
 	return e.level == logs.Info || e.level == logs.Warning || isOptionalImport
 }
+
+// is reports whether an event is an exception of one of some classes.
+func (e *event) is(classes ...string) bool { return slices.Contains(classes, e.Class()) }
+
+// isStop reports whether an event is known to come from outside the job, and to end it.
+func (e *event) isStop() bool { return e.entry != nil && e.entry.Stops }
 
 // isCut reports whether an event is a traceback that stops before its exception.
 func (e *event) isCut() bool {

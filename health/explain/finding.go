@@ -75,7 +75,8 @@ func (e *event) finding() *Finding {
 		return f
 	}
 	message := e.Message()
-	f.Owner, f.Action, f.Fix, f.Command, f.Inferred = entry.Owner, entry.Action, entry.FixFor(message), entry.Command, e.inferred
+	f.Owner, f.Action, f.Inferred = entry.Owner, entry.Action, e.inferred
+	f.Fix, f.Command = entry.FixFor(message), entry.Command
 	f.Summary, f.Details, f.Subjects.PIDs = entry.Summary(message), entry.Read(message), entry.Subjects(message).PIDs
 	if entry.Code == catalog.JobException || entry.General && entry.Owner == triage.Job && e.isOwnMistake() {
 		const longest = 160
@@ -93,11 +94,11 @@ func (e *event) finding() *Finding {
 		f.Summary = e.Exit.String() + ", and no log says why"
 	}
 	// What names a place to look is no help where the log has no such place.
-	if len(e.Frames) == 0 && (strings.Contains(f.Fix, "traceback") || strings.Contains(f.Fix, "the stack")) && e.weight != wrapper {
+	if len(e.Frames) == 0 && containsAny(f.Fix, "traceback", "the stack") && e.weight != wrapper {
 		f.Fix, f.Command = "run it again with all of its stderr logged, and PYTHONFAULTHANDLER=1, to see where", ""
 	}
 	if frame, ok := e.innermost(); ok && f.Where != nil && f.Where.File != frame.File && e.inferred {
-		f.Notes = append(f.Notes, "raised at "+whereOf(frame, e.log).String())
+		f.note("raised at %v", whereOf(frame, e.log))
 	}
 	return f
 }
@@ -112,8 +113,6 @@ func (e *event) unknownSummary() string {
 		return "a signal ended a process"
 	case e.Kind == logs.Ended:
 		return e.Exit.String() + ", and no log says why"
-	case e.Kind == logs.LastWords && e.Level == logs.Warning:
-		return "a warning"
 	case e.Kind == logs.LastWords:
 		return "the log ends with an error"
 	}
@@ -128,6 +127,10 @@ func (f *Finding) add(w *worker, rank int) {
 	if w.name != "" {
 		f.Hosts = append(f.Hosts, w.name)
 	}
+}
+
+func (f *Finding) note(format string, args ...any) {
+	f.Notes = append(f.Notes, fmt.Sprintf(format, args...))
 }
 
 func (f *Finding) finish() *Finding {

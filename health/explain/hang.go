@@ -68,7 +68,7 @@ func (q *inquiry) dumps() (dumps []dump) {
 			for _, e := range p.events {
 				if e.Kind == logs.Dump {
 					last[cmp.Or(a.id+1, e.Worker+1)-1] = e
-				} else if e.Kind == logs.Steps && !p.mixed && p.ending == nil {
+				} else if e.Kind == logs.Steps && !p.mixed && (p.ending == nil || e.At < p.ending.At) {
 					clear(last)
 				}
 			}
@@ -186,7 +186,8 @@ func (q *inquiry) compareStalls() (cause, bool) {
 			at[s.position] = append(at[s.position], s.id)
 		}
 	}
-	positions := slices.SortedFunc(maps.Keys(at), func(a, b string) int { return cmp.Or(len(at[b])-len(at[a]), strings.Compare(a, b)) })
+	positions := slices.Sorted(maps.Keys(at))
+	slices.SortStableFunc(positions, func(a, b string) int { return len(at[b]) - len(at[a]) }) // the most common first
 	shown := stalls[0]
 	var odd, quiet []int
 	for _, s := range stalls {
@@ -212,13 +213,15 @@ func (q *inquiry) compareStalls() (cause, bool) {
 	case len(odd) > 0:
 		f.Subjects.Workers, f.Summary = odd, "libtpu reports a stall, and these cores stand elsewhere than the others'"
 	case len(quiet) > 0 && 2*len(quiet) < len(q.byID):
-		f.Subjects.Workers, f.Summary = quiet, "libtpu reports a stall on all other workers, so this one has probably launched nothing"
+		f.Subjects.Workers = quiet
+		f.Summary = "libtpu reports a stall on all other workers, so this one has probably launched nothing"
 		f.Fix = "look at where its Python code stands, with tpuprobe stacks"
 	case len(positions) == 1 && len(stalls) > 1 && !strings.Contains(shown.position, "infeed"):
 		f.Notes = append(f.Notes, "all stand at one operation; if it is a collective, suspect the links")
 	}
 	if strings.Contains(shown.position, "infeed") {
-		f.Owner, f.Action, f.Inferred, f.Fix = triage.Job, triage.FixJob, true, "the cores wait for data: check the loader and its storage"
+		f.Owner, f.Action, f.Inferred = triage.Job, triage.FixJob, true
+		f.Fix = "the cores wait for data: check the loader and its storage"
 	}
 	return cause{f, shown.event}, true
 }

@@ -36,10 +36,10 @@ func (q *inquiry) oddOnes() []*attempt {
 		func(a *attempt) bool { return a.lead != nil && a.lead.weight != asked },
 		func(*attempt) bool { return true },
 	} {
-		few := slices.DeleteFunc(slices.Clone(odd), func(a *attempt) bool { return !keep(a) })
+		few := those(odd, keep)
 		if len(few) > 0 && len(few) <= len(q.victims) {
-			earliest := slices.MinFunc(few, func(a, b *attempt) int { return a.lastSpoke().Compare(b.lastSpoke()) }).lastSpoke()
-			return slices.DeleteFunc(few, func(a *attempt) bool { return a.lastSpoke().Sub(earliest) > skew })
+			earliest := slices.MinFunc(few, func(a, b *attempt) int { return a.lastSpoke().Compare(b.lastSpoke()) })
+			return those(few, func(a *attempt) bool { return a.lastSpoke().Sub(earliest.lastSpoke()) <= skew })
 		}
 	}
 	return nil
@@ -67,9 +67,7 @@ func (q *inquiry) endedFirst(a *attempt) bool {
 
 // blameLost returns the cause where some workers only tell of another's failure.
 func (q *inquiry) blameLost(odd []*attempt) (cause, Outcome) {
-	ended := slices.DeleteFunc(slices.Clone(odd), func(a *attempt) bool {
-		return a.lead == nil || a.lead.weight == stalled || !q.endedFirst(a)
-	})
+	ended := those(odd, func(a *attempt) bool { return a.lead != nil && a.lead.weight != stalled && q.endedFirst(a) })
 	if len(ended) > 0 {
 		return q.blameEnded(ended)
 	}
@@ -96,26 +94,25 @@ func (q *inquiry) blameLost(odd []*attempt) (cause, Outcome) {
 		}
 	}
 	if len(odd) == 0 && !q.nameInMixed(f, victim) && len(ids) == 0 && f.Owner == triage.Peer {
-		f.Notes = []string{"no log here shows the first failure: add those of the other hosts"}
-		if next := len(q.all); f.Code == "coordinator-unreachable" && len(q.peers) == 0 && len(q.byID) == next && q.byID[next-1] != nil {
+		next := len(q.all)
+		isGapless := len(q.byID) == next && q.byID[next-1] != nil
+		if f.Code == "coordinator-unreachable" && len(q.peers) == 0 && isGapless {
 			// JAX does not log a job's size, so whether that worker exists is not known.
-			f.Notes = []string{fmt.Sprintf("every worker up to %d started and waited: if the job has a worker %d, read its log next", next-1, next)}
+			f.note("every worker up to %d started and waited: if the job has a worker %d, read its log next", next-1, next)
+		} else {
+			f.note("no log here shows the first failure: add those of the other hosts")
 		}
 	}
-	outcome := Failed
-	if victim.outcome == Hung {
-		outcome = Hung
-	}
-	return cause{f, shown}, outcome
+	return cause{f, shown}, victim.outcome
 }
 
 // lostWorkers returns those that others name first and whose logs are missing, or else the few ids
 // that the logs skip, or else any that others name first.
 func (q *inquiry) lostWorkers() []int {
 	namedFirst := func(ids []int) []int {
-		return slices.DeleteFunc(slices.Clone(ids), func(id int) bool { return q.witness[id] != q.witness[ids[0]] })
+		return those(ids, func(id int) bool { return q.witness[id] == q.witness[ids[0]] })
 	}
-	if missing := slices.DeleteFunc(slices.Clone(q.named), func(id int) bool { return q.byID[id] != nil }); len(missing) > 0 {
+	if missing := those(q.named, func(id int) bool { return q.byID[id] == nil }); len(missing) > 0 {
 		return namedFirst(missing)
 	}
 	size := len(q.peers)
@@ -166,7 +163,7 @@ func (a *attempt) describeEnd() string {
 	case a.outcome == Finished:
 		return who + " had finished, while the others still ran"
 	case a.lead != nil:
-		return who + " fell silent" + at + " and was ended only later: it was stuck or stopped"
+		return who + " fell silent" + at + " and was then ended from outside: it may have been stuck or stopped"
 	}
 	return who + "'s log ends early" + at + " with no error: look for a kill, a preemption or a reboot of its host"
 }
@@ -192,14 +189,16 @@ func (q *inquiry) nameInMixed(f *Finding, a *attempt) bool {
 	}
 	switch {
 	case len(alone) > 0:
-		e := slices.MinFunc(alone, func(a, b *event) int { return cmp.Or(first(a.weight != wrapper, b.weight != wrapper), byTime(a, b)) })
+		e := slices.MinFunc(alone, func(a, b *event) int { // an abort is what JAX does to a victim
+			return cmp.Or(first(a.weight != wrapper, b.weight != wrapper), byTime(a, b))
+		})
 		f.Subjects.Workers, f.Notes = []int{e.Worker}, nil
 		if len(exits) > 1 {
-			f.Notes = []string{fmt.Sprintf("the hosts' lines are mixed; worker %d is named because there alone %v", e.Worker, e.Exit)}
+			f.note("the hosts' lines are mixed; on worker %d alone, %v", e.Worker, e.Exit)
 		}
 	case len(exits) > 0 && len(q.named) == 1 && f.Owner != triage.Peer:
 		f.Subjects.Workers = q.named
-		f.Notes = append(f.Notes, fmt.Sprintf("the hosts' lines are mixed; the others name worker %d", q.named[0]))
+		f.note("the hosts' lines are mixed; the others name worker %d", q.named[0])
 	default:
 		return false
 	}

@@ -81,6 +81,7 @@ var outcomes = []example{
 	{"a restart that says so", files{"a": trained + bug + joins + logged(101, 10, 12)}, "failed no-end: 12 none", ""},
 	{"a restart after a pause", files{"a": trained + bug + logged(200, 10, 12)}, "failed no-end: 12 none", ""},
 	{"a restart that gets nowhere", files{"a": trained + bug + joins}, "failed no-end: 9 job []", "made no progress"},
+	{"a start after Ctrl-C", files{"a": trained + "Command killed by keyboard interrupt\n" + bug}, "stopped failed: job []", ""},
 	{"a restart that fails anew", files{"a": trained + "Killed\n" + joins + bug}, "failed failed: job []", ""},
 	{
 		"a file for each attempt",
@@ -116,6 +117,8 @@ var outcomes = []example{
 	{"run's stacks in one log", files{"a": trained + watched(0, stacksAt(79)) + watched(1, stacksAt(65, inQueue)) + watched(2, stacksAt(79))}, "hung: 9 job [1]", ""},
 	{"stacks that agree", files{"w0": watched(0, stacksAt(79)), "w1": watched(1, stacksAt(79))}, "hung: hang []", "train.py:79"},
 	{"a worker with no stacks", files{"w0": watched(0, stacksAt(79)), "w1": trained, "w2": watched(2, stacksAt(79))}, "hung: 9 hang [1]", ""},
+	{"one process's stacks", files{"a": stacksAt(65, inQueue)}, "hung: job []", "train.py:65"},
+	{"a kill that the others wait for", files{"w0": watched(0, stacksAt(79)), "w1": trained + "Killed\n", "w2": watched(2, stacksAt(79))}, "failed: 9 sigkill [1]", ""},
 	{"work after the stacks", files{"a": watched(0, stacksAt(79)) + "tpuprobe[worker 0]: the job shows work again\n"}, "no-end: none", ""},
 	{
 		"py-spy's stacks",

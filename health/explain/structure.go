@@ -38,11 +38,8 @@ func (e *event) isOwnMistake() bool {
 
 // infer gives an event the entry for its kind, unless the one for its message tells a cause.
 func (j *job) infer(e *event) {
-	if e.Kind == logs.Crash || e.Kind == logs.Fatal && e.entry == nil {
-		defer j.inferFromStack(e)
-	}
 	// A call with wrong arguments may come from other versions, but not if it is the user's own.
-	if e.entry != nil && e.entry.General && e.entry.Owner == triage.Environment && e.Class() == "TypeError" && e.isOwnMistake() {
+	if e.code() == "keyword-unknown" && e.isOwnMistake() {
 		e.entry = nil
 	}
 	isVague := e.entry == nil || e.entry.Role == catalog.Wraps
@@ -61,8 +58,8 @@ func (j *job) infer(e *event) {
 	if !found && (len(e.Frames) == 0 || strings.HasSuffix(e.Text, ":")) {
 		kind, found = j.Catalog.Kind(e.Message(), raisedIn)
 	}
-	if found && e.isOwnMistake() && kind.Owner == triage.Job {
-		found = kind.RaisedIn == nil
+	if found && kind.Code == catalog.LibraryRefused && e.isOwnMistake() {
+		found = false // it runs from a checkout
 	}
 	if !found && e.entry == nil {
 		kind = j.entry(kindOfException(e))
@@ -75,14 +72,13 @@ func (j *job) infer(e *event) {
 // kindOfException returns the code for an exception by its class and its frames, or "".
 func kindOfException(e *event) string {
 	class := e.Class()
-	is := func(classes ...string) bool { return slices.Contains(classes, class) }
 	frame, hasFrame := e.innermost()
 	// These are what the world outside does to any code.
-	isOutside := strings.Contains(e.Text, "[Errno ") || strings.Contains(class, "Connection") || is("OSError", "EOFError")
+	isOutside := strings.Contains(e.Text, "[Errno ") || strings.Contains(class, "Connection") || e.is("OSError", "EOFError")
 	switch {
 	case e.fromRuntime(), isOutside:
 		return ""
-	case !hasFrame && is("KeyError", "IndexError", "TypeError", "ValueError", "AssertionError", "NameError", "AttributeError"):
+	case !hasFrame && e.is("KeyError", "IndexError", "TypeError", "ValueError", "AssertionError", "NameError"):
 		return catalog.JobException
 	case !hasFrame:
 		return ""
@@ -90,7 +86,7 @@ func kindOfException(e *event) string {
 		return catalog.JobException
 	case strings.Contains(class, "Timeout"):
 		return ""
-	case isImporting(e.Frames), is("NameError", "SyntaxError"):
+	case isImporting(e.Frames), e.is("NameError", "SyntaxError"):
 		return catalog.LibraryBroke
 	}
 	return catalog.LibraryRefused
@@ -113,13 +109,12 @@ func isImporting(frames []snapshot.Frame) bool {
 
 // inferFromStack gives a crash the owner that its frames point to, and keeps its code.
 func (j *job) inferFromStack(e *event) {
-	if e.entry != nil && (e.entry.Owner != "" || e.entry.Stops) {
+	hasOwner := e.entry != nil && e.entry.Owner != ""
+	if e.Kind != logs.Crash && e.Kind != logs.Fatal || hasOwner || e.isStop() {
 		return
 	}
 	in := func(names ...string) bool {
-		return slices.ContainsFunc(e.Frames, func(f snapshot.Frame) bool {
-			return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(f.Function, name) })
-		})
+		return slices.ContainsFunc(e.Frames, func(f snapshot.Frame) bool { return containsAny(f.Function, names...) })
 	}
 	var kind *catalog.Entry
 	switch {

@@ -35,13 +35,15 @@ func (j *job) sortErrors(a *attempt) {
 			}
 			// In logs that were joined, a later line may be older.
 			worked := work != nil && !(work.Exact && e.Exact && e.Last.Time.Sub(work.Last.Time) > skew)
+			// libtpu's log does not know how the job fared. The job's own output does.
+			worked = worked || !p.isOutput() && e.Exact && lastWork.Sub(e.Last.Time) > time.Second
 			switch {
 			case e.weight == nothing, e.handled, e.weight == asked:
 			case p.isKernel():
 				if j.concerns(a, e) {
 					open = append(open, e.root())
 				}
-			case worked, !p.isOutput() && e.Exact && lastWork.Sub(e.Last.Time) > time.Second, wentOn(e.root(), end, routine):
+			case worked, wentOn(e.root(), end, routine):
 				a.survived = append(a.survived, e.root())
 			default:
 				open = append(open, e.root())
@@ -67,6 +69,8 @@ func wentOn(e *event, end, routine logs.Place) bool {
 	}
 	isKnown := e.weight == specific || e.weight == lostPeer || e.weight == general && e.fromRuntime()
 	switch {
+	case e.Kind == logs.Dump && e.Process == "": // some jobs print their stacks every few minutes
+		return lines >= 100
 	case e.weight == stalled, e.entry != nil && e.entry.Owner == triage.Hardware && !e.isRemark():
 		return false
 	case e.level == logs.Info:
@@ -94,9 +98,10 @@ func (j *job) concerns(a *attempt, e *event) bool {
 	if a.ending != nil && a.ending.Exact {
 		end, latest = a.ending.Time, a.ending.Time.Add(time.Minute)
 	}
-	name := strings.ToLower(e.Text)
-	mayBeJob := a.ending != nil && a.ending.weight >= wrapper && a.ending.weight != asked || a.ending == nil &&
-		slices.ContainsFunc([]string{"(python", "(pt_", "(ray", "(vllm", "(ipython"}, func(s string) bool { return strings.Contains(name, s) })
+	mayBeJob := containsAny(strings.ToLower(e.Text), "(python", "(pt_", "(ray", "(vllm", "(ipython")
+	if a.ending != nil {
+		mayBeJob = a.ending.isBare() || a.ending.weight == killed
+	}
 	switch {
 	case isKill && !mayBeJob:
 		return false

@@ -149,7 +149,7 @@ func (p *part) isOutput() bool { return p.log.Kind != logs.Libtpu && !p.isKernel
 
 func (p *part) isKernel() bool {
 	name := path.Base(p.log.Name)
-	return p.log.Kind == logs.Kernel || strings.Contains(name, "dmesg") || strings.Contains(name, "kmsg") || name == "kern.log"
+	return p.log.Kind == logs.Kernel || containsAny(name, "dmesg", "kmsg", "kern.log")
 }
 
 // joinLoneOutput takes the only output of a job for that of the only host whose own logs are there.
@@ -164,8 +164,9 @@ func (j *job) joinLoneOutput() {
 		if slices.ContainsFunc(w.parts, (*part).isOutput) {
 			outputs++
 		}
-		isOther := w.id != logs.NoWorker && all.id != logs.NoWorker || w.name != "" && all.name != "" && w.name != all.name
-		if outputs > 1 || isOther {
+		hasOtherID := w.id != logs.NoWorker && all.id != logs.NoWorker
+		hasOtherName := w.name != "" && all.name != "" && w.name != all.name
+		if outputs > 1 || hasOtherID || hasOtherName {
 			return
 		}
 		all.id, all.name, all.parts = max(all.id, w.id), cmp.Or(all.name, w.name), append(all.parts, w.parts...)
@@ -192,16 +193,15 @@ func (w *worker) findAttempts() {
 			a.restart, a, hasRun = true, &attempt{worker: w}, false
 			w.attempts = append(w.attempts, a)
 		}
-		a.parts, a.end, latest[p.stream], hasRun = append(a.parts, p), latestOf(a.end, p.end.Time), a, hasRun || isRun
-		if !p.start.IsZero() && (a.start.IsZero() || p.start.Before(a.start)) {
-			a.start = p.start
-		}
+		a.parts, latest[p.stream], hasRun = append(a.parts, p), a, hasRun || isRun
+		a.end = latestOf(a.end, latestOf(p.start, p.end.Time))
+		a.start = earliestOf(a.start, p.start)
 	}
 	for _, a := range w.attempts {
 		slices.Reverse(a.parts)
 	}
 	last := w.attempts[0]
-	last.parts = append(last.parts, slices.DeleteFunc(slices.Clone(w.parts), func(p *part) bool { return !p.isKernel() })...)
+	last.parts = append(last.parts, those(w.parts, (*part).isKernel)...)
 }
 
 // isOpen reports whether a part may have gone on for any time after the last that it gives.
@@ -225,6 +225,14 @@ func (a *attempt) beganAfter(p *part) bool {
 	return a.start.After(p.end.Time)
 }
 
+// earliestOf returns the earlier of two times, of those that are known.
+func earliestOf(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
 func latestOf(a, b time.Time) time.Time {
 	if b.After(a) {
 		return b
@@ -239,8 +247,8 @@ func (j *job) rounds() (rounds [][]*attempt) {
 	for pending := slices.Clone(j.workers); len(pending) > 0; {
 		var began, restarted time.Time
 		for _, w := range pending {
-			if a := w.attempts[0]; a.restart && (restarted.IsZero() || a.start.Before(restarted)) {
-				restarted = a.start
+			if a := w.attempts[0]; a.restart {
+				restarted = earliestOf(restarted, a.start)
 			}
 			began = latestOf(began, w.attempts[0].start)
 		}
@@ -248,8 +256,8 @@ func (j *job) rounds() (rounds [][]*attempt) {
 		for _, w := range pending {
 			a := w.attempts[0]
 			// Where others restarted without it, or its log is stale, it has no part in this round.
-			isLeftOver := !a.restart && !a.end.IsZero() && (restarted.Sub(a.end) > skew && a.isOver() || began.Sub(a.end) > zones)
-			if !isLeftOver {
+			isPast := restarted.Sub(a.end) > skew && a.isOver() || began.Sub(a.end) > zones
+			if a.restart || a.end.IsZero() || !isPast {
 				j.findCause(a)
 				round, w.attempts = append(round, a), w.attempts[1:]
 			}

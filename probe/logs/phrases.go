@@ -53,9 +53,10 @@ type hit struct {
 }
 
 func vocabularyPhrases(v Vocabulary) []phrase {
+	signs := [...]sign{Notable: knownSign, Progress: stepSign, Harmless: harmlessSign}
 	phrases := make([]phrase, len(v.Phrases))
 	for i, p := range v.Phrases {
-		phrases[i] = phrase{text: p.Text, known: i, sign: [...]sign{Notable: knownSign, Progress: stepSign, Harmless: harmlessSign}[p.Use]}
+		phrases[i] = phrase{text: p.Text, known: i, sign: signs[p.Use]}
 	}
 	return phrases
 }

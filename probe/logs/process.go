@@ -244,6 +244,11 @@ func (m moment) stepLine() bool {
 
 func (m moment) step(report report) {
 	s := m.s
+	for _, p := range s.processes {
+		if p.trace != nil && m.w.at-p.trace.at > linesAfter {
+			m.w.endProcess(s, p) // so that it stands before the steps that followed it
+		}
+	}
 	if n := len(s.Records); n == 0 || s.Records[n-1].Kind != Steps {
 		r := m.record(Steps)
 		r.Run, r.Before = new(Run), Before{}
@@ -395,7 +400,7 @@ func (w *Writer) endRecords(s *stream) {
 func (w *Writer) endProcess(s *stream, p *process) {
 	if t := p.trace; t != nil {
 		p.trace = nil
-		w.keep(s, t.record)
+		w.keep(s, t.record).Last.At = t.at
 	}
 	w.endDump(p)
 }

@@ -7,8 +7,13 @@ import (
 
 var (
 	// stepTexts are in the lines of most training loops.
-	stepTexts = [...]string{"tep ", "tep:", "tep=", "tep'", `tep"`, "epoch ", "Epoch ", "epoch:", "Epoch:", "epoch=", "/s, loss=", "/it, loss=", ": loss "}
-	nanTexts  = [...]string{"loss nan", "oss: nan", "loss=nan", "oss = nan", "oss': nan", `oss": NaN`, "oss: NaN", "loss=NaN"}
+	stepTexts = [...]string{
+		"tep ", "tep:", "tep=", "tep'", `tep"`, "epoch ", "Epoch ", "epoch:", "Epoch:", "epoch=",
+		"/s, loss=", "/it, loss=", ": loss ",
+	}
+	nanTexts = [...]string{
+		"loss nan", "oss: nan", "loss=nan", "oss = nan", "oss': nan", `oss": NaN`, "oss: NaN", "loss=NaN",
+	}
 )
 
 // A report is what a training loop's line tells.
