@@ -8,43 +8,6 @@ import (
 	"strings"
 )
 
-// A Topic is the built-in entries on one subject.
-type Topic struct {
-	Title   string
-	Entries []Entry
-}
-
-// The linker lays out a pointer to a table, while a copy of its slice would take
-// code that runs at start-up.
-var topics = []struct {
-	title   string
-	entries *[]Entry
-}{
-	{"Starting the TPU", &startUp},
-	{"Versions and imports", &versions},
-	{"Device memory", &deviceMemory},
-	{"The host's memory, disk and network", &resources},
-	{"The program", &program},
-	{"Halts and hardware errors", &hardware},
-	{"Hosts that wait for each other", &coordination},
-	{"Megascale", &megascale},
-	{"Pathways", &pathways},
-	{"Signals and preemption", &signals},
-	{"Other errors, by their kind", &kinds},
-	{"Messages that wrap another", &wrappers},
-	{"Harmless messages", &harmless},
-	{"Signs of progress", &progress},
-}
-
-// Topics returns the built-in entries by subject. The caller must not change them.
-func Topics() []Topic {
-	all := make([]Topic, len(topics))
-	for i, topic := range topics {
-		all[i] = Topic{topic.title, *topic.entries}
-	}
-	return all
-}
-
 // A Catalog is the built-in entries with a site's own laid over them. The zero
 // value has only the built-in ones.
 type Catalog struct {
@@ -74,18 +37,6 @@ func (c Catalog) siteHas(code string) bool {
 	return slices.ContainsFunc(c.site, func(e Entry) bool { return e.Code == code })
 }
 
-func (c Catalog) builtIn() iter.Seq[*Entry] {
-	return func(yield func(*Entry) bool) {
-		for _, topic := range topics {
-			for i := range *topic.entries {
-				if e := &(*topic.entries)[i]; !c.siteHas(e.Code) && !yield(e) {
-					return
-				}
-			}
-		}
-	}
-}
-
 // All yields every entry, the site's first. The caller must not change them.
 func (c Catalog) All() iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
@@ -94,13 +45,18 @@ func (c Catalog) All() iter.Seq[*Entry] {
 				return
 			}
 		}
-		c.builtIn()(yield)
+		for _, topic := range topics() {
+			for i := range topic.Entries {
+				if e := &topic.Entries[i]; !c.siteHas(e.Code) && !yield(e) {
+					return
+				}
+			}
+		}
 	}
 }
 
-// Entries returns every entry, the site's first. The caller must not change their lists.
-func (c Catalog) Entries() []Entry {
-	var all []Entry
+// Entries returns a copy of every entry, the site's first. The caller must not change their lists.
+func (c Catalog) Entries() (all []Entry) {
 	for e := range c.All() {
 		all = append(all, *e)
 	}
@@ -120,53 +76,58 @@ func (c Catalog) Find(code string) (Entry, bool) {
 // Match returns the entry that tells most about a line. It tries every phrase, so
 // a caller with much text picks its lines first.
 func (c Catalog) Match(line string) (Entry, bool) {
-	var best choice
-	for i := range c.site {
-		best.consider(&c.site[i], line)
-	}
-	if best.entry == nil {
-		for e := range c.builtIn() {
-			best.consider(e, line)
-		}
-	}
-	if best.entry == nil {
+	e := c.Best(line, slices.Collect(c.All()))
+	if e == nil {
 		return Entry{}, false
 	}
-	return *best.entry, true
+	return *e, true
 }
 
 // Best is [Catalog.Match] for a caller that has already found which entries have
-// a phrase in the line.
-func (c Catalog) Best(line string, candidates []*Entry) (*Entry, bool) {
+// a phrase in the line. It returns nil if none matches.
+func (c Catalog) Best(line string, candidates []*Entry) *Entry {
 	var site, builtIn choice
 	for _, e := range candidates {
 		if c.siteHas(e.Code) {
-			site.consider(e, line)
-		} else {
-			builtIn.consider(e, line)
+			site.weigh(e, line)
+		} else if !e.LastResort {
+			builtIn.weigh(e, line)
 		}
 	}
-	if site.entry != nil {
-		return site.entry, true
-	}
-	return builtIn.entry, builtIn.entry != nil
+	return cmp.Or(site.entry, builtIn.entry)
 }
 
-// Kind returns the last resort for the line of an error. frame is the innermost one of
+// Kind returns the last resort for the line of an error, or nil. frame is the innermost one of
 // its traceback, or empty.
-func (c Catalog) Kind(line, frame string) (*Entry, bool) {
+func (c Catalog) Kind(line, frame string) *Entry {
 	var best choice
-	for i := range kinds {
-		e := &kinds[i]
+	for e := range c.All() {
 		switch {
-		case c.siteHas(e.Code):
+		case !e.LastResort:
 		case e.RaisedIn == nil:
 			best.weigh(e, line)
 		case slices.ContainsFunc(e.RaisedIn, func(path string) bool { return strings.Contains(frame, path) }):
 			best.weigh(e, line+"\n"+frame)
 		}
 	}
-	return best.entry, best.entry != nil
+	return best.entry
+}
+
+// ConcernsHost reports whether an entry in libtpu's log says something about the host's next job
+// too: it alone shows that a job failed, and a rule deals with it or the site has added it.
+func (c Catalog) ConcernsHost(e *Entry) bool {
+	isFatal := (e.Role == Cause || e.Role == Follows) && !e.Survivable
+	return isFatal && (e.Rule != "" || c.siteHas(e.Code))
+}
+
+// MayConcernHost reports whether a line has the text of such an entry. It tries only those, and so is quick.
+func (c Catalog) MayConcernHost(line string) bool {
+	for e := range c.All() {
+		if c.ConcernsHost(e) && e.match(line) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // A choice is the best entry so far for one line.
@@ -175,18 +136,11 @@ type choice struct {
 	length int
 }
 
-// consider weighs any entry but a last resort.
-func (c *choice) consider(e *Entry, line string) {
-	if !e.LastResort {
-		c.weigh(e, line)
-	}
-}
-
 // weigh keeps the entry of the higher rank, then the one that matches more
 // text. The code settles a tie, so that the order of entries never matters.
 func (c *choice) weigh(e *Entry, line string) {
-	length, ok := e.match(line)
-	if !ok {
+	length := e.match(line)
+	if length == 0 {
 		return
 	}
 	if c.entry == nil || cmp.Or(e.rank()-c.entry.rank(), length-c.length, strings.Compare(c.entry.Code, e.Code)) > 0 {
@@ -212,26 +166,22 @@ func (e *Entry) rank() int {
 	return 4
 }
 
-// match reports whether the line matches, and by how many bytes.
-func (e *Entry) match(line string) (length int, ok bool) {
+// match returns by how many bytes a line matches, or 0 if it does not.
+func (e *Entry) match(line string) (length int) {
+	has := func(text string) bool { return strings.Contains(line, text) }
 	for _, phrase := range e.Phrases {
-		if len(phrase) > length && strings.Contains(line, phrase) {
+		if len(phrase) > length && has(phrase) {
 			length = len(phrase)
 		}
 	}
-	if length == 0 {
-		return 0, false
+	if length == 0 || slices.ContainsFunc(e.Unless, has) {
+		return 0
 	}
 	for _, text := range e.Also {
-		if !strings.Contains(line, text) {
-			return 0, false
+		if !has(text) {
+			return 0
 		}
 		length += len(text)
 	}
-	for _, text := range e.Unless {
-		if strings.Contains(line, text) {
-			return 0, false
-		}
-	}
-	return length, true
+	return length
 }

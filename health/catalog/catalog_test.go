@@ -72,7 +72,7 @@ func TestBestAgreesWithMatchInAnyOrder(t *testing.T) {
 	for _, tt := range contested {
 		random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 		want, wanted := c.Match(tt.line)
-		if got, ok := c.Best(tt.line, all); ok != wanted || ok && got.Code != want.Code {
+		if got := c.Best(tt.line, all); (got != nil) != wanted || wanted && got.Code != want.Code {
 			t.Errorf("Best(%q) = %v; want %q", tt.line, got, want.Code)
 		}
 	}

@@ -87,6 +87,21 @@ func (e Entry) FixFor(text string) string {
 	return e.FixWithout
 }
 
+// shorthands stand for what many patterns have.
+var shorthands = []string{
+	"{size}", `[0-9.]+ ?[KMGT]?i?B?`,
+	// Where a chip is in its pod, as in tpu20:pe4:2.
+	"{chip}", `(?P<chip>\w+:pe\d+:\d+)`,
+	// A peer's address. The name of a TPU VM or of a pod ends in its worker's id.
+	"{peer}", `(?P<host>[\w-]+-(?P<worker>\d+)(?:\.[a-z][\w.-]*)?|[\w.-]+):\d+`,
+	// JAX lists processes one to a line, by bare id or as /job:jax_worker/replica:0/task:3.
+	// Within a quoted error, the line ends are a backslash and an n.
+	"{tasks}", `(?m)(?:^|/task:)(?P<worker>\d+)[ \r]*(?:$|\\n)`,
+	// The hosts that Megascale's digest blames.
+	"{culprits}", `(?:host that have [\w ]+ are|The hosts are|Example hosts that have [\w ]+|log of these workers)` +
+		`: *(?P<culprits>\S[^\n]{0,79})`,
+}
+
 // compiled holds the patterns that a hit has needed, by their text.
 var compiled sync.Map
 
@@ -94,7 +109,7 @@ func compile(pattern string) (*regexp.Regexp, error) {
 	if re, ok := compiled.Load(pattern); ok {
 		return re.(*regexp.Regexp), nil
 	}
-	re, err := regexp.Compile(pattern)
+	re, err := regexp.Compile(strings.NewReplacer(shorthands...).Replace(pattern))
 	if err == nil {
 		compiled.Store(pattern, re)
 	}

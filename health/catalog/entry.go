@@ -1,11 +1,10 @@
-// Package catalog holds the log messages of TPU jobs whose meaning is known. It
-// is plain data, so that it costs a program nothing at start-up.
+// Package catalog holds the log messages of TPU jobs whose meaning is known. They stand
+// in the folder messages, which is read only when a program first needs one.
 package catalog
 
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -106,12 +105,12 @@ func (e Entry) flaw() error {
 		}
 	}
 	for _, phrase := range e.Phrases {
-		if _, ok := e.match(strings.Join(append([]string{phrase}, e.Also...), "\n")); !ok {
+		if e.match(phrase+"\n"+strings.Join(e.Also, "\n")) == 0 {
 			return fmt.Errorf("the phrase %q can never match, as the entry also excludes it", phrase)
 		}
 	}
 	for _, pattern := range e.Details {
-		re, err := regexp.Compile(pattern)
+		re, err := compile(pattern)
 		if err != nil {
 			return err
 		}

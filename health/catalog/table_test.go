@@ -1,8 +1,7 @@
 package catalog
 
 import (
-	"os/exec"
-	"regexp"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -51,7 +50,7 @@ func TestNoPhraseIsShadowed(t *testing.T) {
 		for _, phrase := range e.Phrases {
 			line := strings.Join(append([]string{phrase}, e.Also...), " ")
 			got, _ := (Catalog{}).Match(line)
-			if kind, ok := (Catalog{}).Kind(line, strings.Join(e.RaisedIn, " ")); ok && (got.Code == "" || got.Role == Wraps) {
+			if kind := (Catalog{}).Kind(line, strings.Join(e.RaisedIn, " ")); kind != nil && (got.Code == "" || got.Role == Wraps) {
 				got = *kind
 			}
 			if got.Code != e.Code {
@@ -61,18 +60,29 @@ func TestNoPhraseIsShadowed(t *testing.T) {
 	}
 }
 
-// The compiler gives a package a task of 8 bytes, and 8 more for each function
-// that must run before main.
-func TestNothingRunsAtStartUp(t *testing.T) {
-	archive := t.TempDir() + "/catalog.a"
-	if out, err := exec.Command("go", "build", "-o", archive, ".").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
+func TestATopicIsReadWhole(t *testing.T) {
+	const head = "= Title\n# A comment.\n[cause job fix-job last-resort]\n\nours: it means: this\n"
+	got, err := parseTopic(head + "  phrases \"a \" `\"b\"`\n          \"c\"\n  fix     do \"that\"\n\n[wraps]\nnext: m\n")
+	want := Topic{"Title", []Entry{
+		{
+			Code: "ours", Role: Cause, Owner: triage.Job, Action: triage.FixJob, General: true, LastResort: true,
+			Meaning: "it means: this", Phrases: []string{"a ", `"b"`, "c"}, Fix: `do "that"`,
+		},
+		{Code: "next", Role: Wraps, Meaning: "m"},
+	}}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
 	}
-	symbols, err := exec.Command("go", "tool", "nm", "-size", archive).Output()
-	if err != nil {
-		t.Fatal(err)
+	for _, slip := range []string{"[cause jbo]", "  phrase  \"a\"", "  also    \"a", "  unless  \"a\" b"} {
+		if _, err := parseTopic(head + slip); err == nil {
+			t.Errorf("%q was accepted", slip)
+		}
 	}
-	if !regexp.MustCompile(` 8 D \S+/catalog\.\.inittask`).Match(symbols) {
-		t.Errorf("the package has code that runs at start-up: %s", regexp.MustCompile(`.*/catalog\.\.inittask`).Find(symbols))
+}
+
+// BenchmarkRead shows what the first use of the catalogue costs.
+func BenchmarkRead(b *testing.B) {
+	for b.Loop() {
+		readTopics()
 	}
 }

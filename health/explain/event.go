@@ -124,9 +124,9 @@ func (j *job) interpret(e *event) {
 		j.interpretExit(e)
 	case logs.LastWords:
 		if e.Level != logs.Warning {
-			e.entry, e.inferred = j.Catalog.Kind(e.Text, "")
+			e.entry = j.Catalog.Kind(e.Text, "")
 		}
-		if e.entry != nil {
+		if e.inferred = e.entry != nil; e.inferred {
 			e.weight = weightOf(e.entry)
 		} else if e.Level >= logs.Error && mentionsFailure(e.Text) {
 			e.weight = wrapper

@@ -187,7 +187,7 @@ func Vocabulary(c catalog.Catalog) logs.Vocabulary {
 		for _, i := range found {
 			candidates = append(candidates, owners[i])
 		}
-		if e, ok := c.Best(line, candidates); ok {
+		if e := c.Best(line, candidates); e != nil {
 			return e.Code, useOf(e)
 		}
 		return "", logs.Notable

@@ -54,19 +54,19 @@ func (j *job) infer(e *event) {
 	if e.Kind == logs.Fatal {
 		text = e.Before.Text + " " + text
 	}
-	kind, found := j.Catalog.Kind(text, raisedIn)
-	if !found && (len(e.Frames) == 0 || strings.HasSuffix(e.Text, ":")) {
-		kind, found = j.Catalog.Kind(e.Message(), raisedIn)
+	kind := j.Catalog.Kind(text, raisedIn)
+	if kind == nil && (len(e.Frames) == 0 || strings.HasSuffix(e.Text, ":")) {
+		kind = j.Catalog.Kind(e.Message(), raisedIn)
 	}
-	if found && kind.Code == catalog.LibraryRefused && e.isOwnMistake() {
-		found = false // it runs from a checkout
+	if kind != nil && kind.Code == catalog.LibraryRefused && e.isOwnMistake() {
+		kind = nil // it runs from a checkout
 	}
-	if !found && e.entry == nil {
+	if kind == nil && e.entry == nil {
 		kind = j.entry(kindOfException(e))
-	} else if !found {
-		return
 	}
-	e.entry, e.inferred = kind, kind != nil
+	if kind != nil {
+		e.entry, e.inferred = kind, true
+	}
 }
 
 // kindOfException returns the code for an exception by its class and its frames, or "".
