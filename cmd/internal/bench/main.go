@@ -11,7 +11,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 )
 
 //go:embed csrc/spawn.c
@@ -24,8 +26,25 @@ var standInSource []byte
 type options struct {
 	tags, work, tpuInfo string
 	against             []string // the commits of earlier releases
-	quick, logsOnly     bool
-	stacksOnly          bool
+	only                []string // the names of groups
+	quick               bool
+}
+
+// A group is the measurements that -only can choose.
+type group struct {
+	name    string
+	compare func(*stage) error
+}
+
+// groups run in this order. The busy host is last, as its processes stay.
+var groups = []group{
+	{"start", (*stage).compareStarts},
+	{"idle", (*stage).compareIdle},
+	{"logs", (*stage).compareLogs},
+	{"slice", (*stage).compareSlices},
+	{"stacks", (*stage).compareStacks},
+	{"on", (*stage).compareOn},
+	{"busy", (*stage).compareBusy},
 }
 
 func (o options) tpuprobe() string { return filepath.Join(o.work, "tpuprobe") }
@@ -48,8 +67,19 @@ func run() (err error) {
 		return nil
 	})
 	flag.BoolVar(&o.quick, "quick", false, "few runs and a small load, to see that it works")
-	flag.BoolVar(&o.logsOnly, "logs", false, "only time explain")
-	flag.BoolVar(&o.stacksOnly, "stacks", false, "only time stacks, and the watch of run")
+	for _, g := range groups {
+		o.only = append(o.only, g.name)
+	}
+	all := o.only
+	flag.Func("only", "run these `groups` of "+strings.Join(all, ","), func(list string) error {
+		o.only = strings.Split(list, ",")
+		for _, name := range o.only {
+			if !slices.Contains(all, name) {
+				return fmt.Errorf("there is no group %q", name)
+			}
+		}
+		return nil
+	})
 	flag.StringVar(&o.work, "inside", "", "the work `folder`; bench sets it as it enters its namespaces")
 	flag.Parse()
 	if flag.NArg() != 1 {
@@ -61,24 +91,7 @@ func run() (err error) {
 		}
 	}
 	if o.work != "" {
-		s, err := newStage(o)
-		if err != nil {
-			return err
-		}
-		if o.stacksOnly {
-			return s.compareStacks()
-		}
-		// The logs come first, while no crowd of processes is there.
-		if err := s.compareLogs(); err != nil || o.logsOnly {
-			return err
-		}
-		if err := s.compareSlices(); err != nil {
-			return err
-		}
-		if err := s.compareStacks(); err != nil {
-			return err
-		}
-		return s.compare()
+		return o.runGroups()
 	}
 
 	if o.work, err = os.MkdirTemp("", "tpuprobe-bench-"); err != nil {
@@ -102,4 +115,27 @@ func run() (err error) {
 		}
 	}
 	return enterNamespaces(o.work)
+}
+
+func (o options) runGroups() error {
+	s, err := newStage(o)
+	if err != nil {
+		return err
+	}
+	fmt.Println("Medians, the 10th to 90th percentile, and peak memory")
+	if o.tpuInfo == "" {
+		fmt.Println("Set TPU_INFO to tpu-info's executable to compare with it.")
+	}
+	for _, g := range groups {
+		if !slices.Contains(o.only, g.name) {
+			continue
+		}
+		fmt.Printf("\n== %s\n", g.name)
+		began := time.Now()
+		if err := g.compare(s); err != nil {
+			return fmt.Errorf("%s: %w", g.name, err)
+		}
+		fmt.Printf("(%v)\n", time.Since(began).Round(time.Second))
+	}
+	return nil
 }

@@ -43,10 +43,10 @@ func (s *stage) compareOn() error {
 	const sshd = "/usr/sbin/sshd"
 	// sshd gives up groups, which a user namespace forbids.
 	if _, err := os.Stat(sshd); err != nil || unix.Setgroups(nil) != nil {
-		fmt.Println("\n--on is left out: it needs root and sshd")
+		fmt.Println("--on is left out: it needs root and sshd")
 		return nil
 	}
-	fmt.Println("\nOver ssh, with OpenSSH's defaults")
+	fmt.Println("Over ssh, with OpenSSH's defaults")
 	dir := filepath.Join(s.work, "ssh")
 	stop, err := startSSHD(sshd, dir)
 	if err != nil {

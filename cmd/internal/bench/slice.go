@@ -12,7 +12,7 @@ import (
 
 // compareSlices times slice on a full pod, and weighs it on the most hosts that it takes.
 func (s *stage) compareSlices() (err error) {
-	sizes, rounds := []int{2304, 16384}, 7
+	sizes, rounds := []int{2304, 16384}, 5
 	if s.quick {
 		sizes, rounds = []int{4, 16}, 1
 	}

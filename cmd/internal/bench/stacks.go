@@ -35,15 +35,15 @@ park()
 func (s *stage) compareStacks() error {
 	pySpy, pythons := os.Getenv("PY_SPY"), os.Getenv("STACKS_PYTHONS")
 	if pySpy == "" || pythons == "" {
-		fmt.Println("\nSet PY_SPY and STACKS_PYTHONS, as .ci/stacks prints them, to time stacks.")
+		fmt.Println("Set PY_SPY and STACKS_PYTHONS, as .ci/stacks prints them, to time stacks.")
 		return nil
 	}
 	python := filepath.Join(pythons, "amd64-3.12/bin/python3")
-	rounds, many, settle, window := 100, 64, 5*time.Second, time.Minute
+	rounds, many, settle, window := 100, 64, 5*time.Second, 30*time.Second
 	if s.quick {
 		rounds, many, settle, window = 4, 4, time.Second, time.Second
 	}
-	fmt.Println("\nPython 3.12, with 8 threads a process")
+	fmt.Println("Python 3.12, with 8 threads a process")
 	var ratios []float64
 	for _, n := range []int{1, many} {
 		pids, stop, err := startTrainer(python, n)

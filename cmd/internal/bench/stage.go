@@ -139,7 +139,7 @@ func relay(from, to string) error {
 
 // grow adds idle processes until there are so many, with so many open files in all.
 func (s *stage) grow(processes, files int) error {
-	fmt.Printf("\nWith %d processes and %d open files\n", processes, files)
+	fmt.Printf("With %d processes and %d open files\n", processes, files)
 	more := processes - s.processes
 	cmd := exec.Command(s.spawn(), "crowd", strconv.Itoa(more), strconv.Itoa((files-s.files)/more))
 	cmd.Stderr, s.processes, s.files = os.Stderr, processes, files

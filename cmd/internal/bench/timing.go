@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -22,6 +23,9 @@ type work struct {
 }
 
 func quantile(values []float64, q float64) float64 {
+	if len(values) == 0 {
+		return math.NaN()
+	}
 	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)-1)+0.5)]
 }
 
@@ -81,4 +85,11 @@ func (s *stage) once(w *work) error {
 
 func showsAll(text string, parts []string) bool {
 	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
+}
+
+// printRatio leaves out a ratio to a program that is not installed.
+func printRatio(what string, v float64, goal string) {
+	if !math.IsNaN(v) {
+		fmt.Printf("%-58s %7.2f  goal: %s\n", what, v, goal)
+	}
 }
