@@ -12,22 +12,23 @@ import (
 	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
-// A streamedFact is a pointer to a [Fact] of any type.
-type streamedFact interface{ decodeFrom(*jsontext.Decoder) error }
-
-// decodeOptions read what encoding/json does, in one pass. That package scans a
+// plainOptions read what encoding/json does, in one pass. That package scans a
 // fact twice more for each fact around it, which a slice of thousands of hosts feels.
-var decodeOptions = sync.OnceValue(func() json.Options {
-	return json.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false),
-		json.WithUnmarshalers(json.JoinUnmarshalers(
-			json.UnmarshalFromFunc(func(dec *jsontext.Decoder, f streamedFact) error { return f.decodeFrom(dec) }),
-			roundedInteger[uint64](0, math.MaxUint64),
-			roundedInteger[int64](math.MinInt64, math.MaxInt64),
-			roundedInteger[int](math.MinInt, math.MaxInt),
-		)))
+var plainOptions = sync.OnceValue(func() json.Options {
+	return json.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
 })
 
-func (f *Fact[T]) decodeFrom(dec *jsontext.Decoder) error {
+// roundedOptions also read integers that a tool has rewritten. They slow the decoding of every value.
+var roundedOptions = sync.OnceValue(func() json.Options {
+	return json.JoinOptions(plainOptions(), json.WithUnmarshalers(json.JoinUnmarshalers(
+		roundedInteger[uint64](0, math.MaxUint64),
+		roundedInteger[int64](math.MinInt64, math.MaxInt64),
+		roundedInteger[int](math.MinInt, math.MaxInt),
+	)))
+})
+
+// UnmarshalJSONFrom is [Fact.UnmarshalJSON] for the streaming decoder that [Decode] uses.
+func (f *Fact[T]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	*f = Fact[T]{}
 	defer f.settle()
 	return json.UnmarshalDecode(dec, &f.w)
@@ -39,7 +40,11 @@ func Decode(data []byte) (*Snapshot, error) {
 		return nil, err
 	}
 	var s Snapshot
-	err := json.Unmarshal(data, &s, decodeOptions())
+	err := json.Unmarshal(data, &s, plainOptions())
+	if err != nil {
+		s = Snapshot{}
+		err = json.Unmarshal(data, &s, roundedOptions())
+	}
 	if err != nil {
 		if err := checkSyntax(data); err != nil {
 			return nil, err
@@ -48,7 +53,7 @@ func Decode(data []byte) (*Snapshot, error) {
 		_ = json.Unmarshal(data, &struct {
 			Kind   *string
 			Schema *int
-		}{&s.Kind, &s.Schema}, decodeOptions())
+		}{&s.Kind, &s.Schema}, roundedOptions())
 	}
 	switch {
 	case s.Kind != Kind:
@@ -67,7 +72,7 @@ func Decode(data []byte) (*Snapshot, error) {
 }
 
 func checkSyntax(data []byte) error {
-	err := json.Unmarshal(data, new(jsontext.Value), decodeOptions())
+	err := json.Unmarshal(data, new(jsontext.Value), plainOptions())
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return errors.New("the snapshot is cut short")
 	} else if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {

@@ -17,7 +17,10 @@ import (
 // A buffer has room for the snapshot of a host in the largest slice.
 type buffer [128 << 10]byte
 
-var buffers = sync.Pool{New: func() any { return new(buffer) }}
+var (
+	buffers = sync.Pool{New: func() any { return new(buffer) }}
+	readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, len(buffer{})) }}
+)
 
 // maxUnfinished bounds the snapshots of one stream whose last piece has not come.
 const maxUnfinished = 128 << 20
@@ -92,7 +95,10 @@ func Decode(data []byte) (*snapshot.Snapshot, error) {
 // kubectl put before it, indented over many lines, cut by srun, or in pieces.
 // Other lines are the noise of ssh and the like.
 func split(r io.Reader, stop func() bool, found func(document)) error {
-	lines := bufio.NewScanner(text.UTF8(r))
+	file := readers.Get().(*bufio.Reader) // text.UTF8 would ask for 4 KiB at a time
+	defer readers.Put(file)
+	file.Reset(r)
+	lines := bufio.NewScanner(text.UTF8(file))
 	buf := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
 	lines.Buffer(buf[:], snapshot.MaxSize)
