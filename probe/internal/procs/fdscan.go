@@ -3,6 +3,7 @@ package procs
 import (
 	"bytes"
 	"errors"
+	"io"
 	"io/fs"
 	"strconv"
 
@@ -27,7 +28,10 @@ type fdScanner struct {
 	staged bool
 }
 
-func newFDScanner(h hostfs.FS) *fdScanner { return &fdScanner{h: h, dirents: make([]byte, 16<<10)} }
+func newFDScanner(h hostfs.FS) *fdScanner {
+	proc, _ := h.Resolve("/proc") // scan reports the error
+	return &fdScanner{h: h, dirents: make([]byte, 16<<10), staged: !hostfs.IsProcfs(proc)}
+}
 
 // scan shows see the target of each of a process's descriptors.
 func (s *fdScanner) scan(pid int, see func(target []byte)) error {
@@ -71,17 +75,31 @@ func (s *fdScanner) scanDir(path string, see func([]byte)) (links int, err error
 		return 0, err
 	}
 	defer dir.Close()
-	err = dir.EachName(s.dirents, func(name string) error {
+	show := func(name string) error {
 		n, err := unix.Readlinkat(int(dir), name, s.target[:])
-		switch {
-		case err == nil:
+		if err == nil {
 			links++
 			s.dir, s.name = dir, name
 			see(bytes.TrimSuffix(s.target[:n], []byte(" (deleted)")))
-		case !facts.Absent(err) && !errors.Is(err, unix.ENAMETOOLONG): // closed since the listing, or no node
-			return err
 		}
-		return nil
+		return err
+	}
+	// The kernel looks a descriptor up to list it, and again to read its link. They are
+	// given out from 0 up, so count as far as the first hole, and list only what is behind it.
+	for !s.staged && show(strconv.Itoa(links)) == nil {
+	}
+	if links > 0 {
+		const dots = 2 // . and .. come first
+		if _, err := unix.Seek(int(dir), int64(dots+links), io.SeekStart); err != nil {
+			return links, err
+		}
+	}
+	err = dir.EachName(s.dirents, func(name string) error {
+		err := show(name)
+		if facts.Absent(err) || errors.Is(err, unix.ENAMETOOLONG) { // closed since the listing, or no node
+			return nil
+		}
+		return err
 	})
 	return links, err
 }

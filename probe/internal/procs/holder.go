@@ -64,7 +64,7 @@ func describeHolder(ctx context.Context, in *source.Input, sc *scan, pid int, he
 
 func (sc *scan) stillHolds(h hostfs.FS, pid int) bool {
 	// What cannot be read now was seen a moment ago, in a process that has since ended.
-	open, _ := sc.openFilesOf(sc.newFDScanner(h), pid)
+	open, _ := sc.openFilesOf(newFDScanner(h), pid)
 	return len(open.nodes) > 0 || open.devices > 0
 }
 

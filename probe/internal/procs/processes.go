@@ -56,7 +56,6 @@ func firstEnded(ctx context.Context, in *source.Input, holders []snapshot.Holder
 // A scan is shared by workers that can outlive the deadline.
 type scan struct {
 	pids    []int
-	staged  bool // /proc is a tree of plain files
 	names   nodeNames
 	sockets map[string]uint64 // "socket:[INODE]" of each listener
 	hunches atomic.Int64      // that are left
@@ -135,7 +134,7 @@ func newScan(h hostfs.FS, functions []snapshot.Function) (*scan, error) {
 		return nil, errors.New("/proc lists no process: it is not mounted")
 	}
 	proc, err := h.Resolve("/proc")
-	if sc.staged = !hostfs.IsProcfs(proc); !sc.staged {
+	if hostfs.IsProcfs(proc) {
 		sc.hunches.Store(hunchesPerScan)
 	}
 	sc.seen.Partial, sc.names = seesPartOfProcesses(h), readNodeNames(h, functions)
@@ -186,15 +185,9 @@ func (sc *scan) work(ctx context.Context, next *atomic.Int64, read func(pid int)
 	return failure
 }
 
-func (sc *scan) newFDScanner(h hostfs.FS) *fdScanner {
-	scanner := newFDScanner(h)
-	scanner.staged = sc.staged
-	return scanner
-}
-
 // descriptorReader returns a function that adds one process's descriptors to the scan.
 func (sc *scan) descriptorReader(h hostfs.FS) func(pid int) error {
-	scanner := sc.newFDScanner(h)
+	scanner := newFDScanner(h)
 	return func(pid int) error {
 		open, err := sc.openFilesOf(scanner, pid)
 		sc.mu.Lock()

@@ -37,7 +37,7 @@ func ownersAmong(ctx context.Context, in *source.Input, inodes []uint64, among f
 	}
 	// A scan that is cut short leaves owners out of sight, as one that is denied does.
 	_ = sc.eachProcess(ctx, in.FS, "socket scan", func(h hostfs.FS) func(int) error {
-		scanner := sc.newFDScanner(h)
+		scanner := newFDScanner(h)
 		return func(pid int) error {
 			return scanner.scan(pid, func(target []byte) {
 				inode, wanted := sc.sockets[string(target)]
