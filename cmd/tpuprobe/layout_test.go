@@ -22,7 +22,7 @@ var mayImport = []struct {
 	{"probe/snapshot/", nil},
 	{"probe/logs/input/", []string{"probe/"}},
 	{"probe/logs/", []string{"probe/snapshot"}},
-	{"probe/", []string{"libtpu", "libtpu/metricspb", "probe/"}},
+	{"probe/", []string{"libtpu", "libtpu/metricspb", "libtpu/rpc", "probe/"}},
 	{"health/", []string{"health/", "probe/snapshot", "probe/logs"}},
 	{"cmd/tpuprobe/", []string{"cmd/internal/cli"}},
 	{"cmd/internal/bench/", []string{"fakes", "health/catalog"}},

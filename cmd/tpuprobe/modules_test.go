@@ -2,6 +2,8 @@ package main_test
 
 import (
 	"debug/buildinfo"
+	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -44,5 +46,19 @@ func TestOnlyTheseModulesAreLinked(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("the linked modules changed (-want +got):\n%s", diff)
+	}
+}
+
+// See package early. An import that libtpu gains can move the child's work behind these.
+func TestTheChildForLibtpuEndsBeforeTheCostlyPackagesStart(t *testing.T) {
+	cmd := &exec.Cmd{Path: binary, Args: []string{"tpuprobe-libtpu", "libtpu.so", "no request"}, Env: []string{"GODEBUG=inittrace=1"}}
+	out, _ := cmd.CombinedOutput() // it refuses the request
+	if !strings.Contains(string(out), "init os @") || !strings.Contains(string(out), "parse the request") {
+		t.Fatalf("no child ran:\n%s", out)
+	}
+	for _, costly := range []string{"google.golang.org/grpc", "github.com/prometheus/procfs", "go.yaml.in/yaml/v3", "net/http"} {
+		if strings.Contains(string(out), "init "+costly+" @") {
+			t.Errorf("the child initialises %s", costly)
+		}
 	}
 }

@@ -16,11 +16,11 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
+	_ "github.com/tpuprobe/tpuprobe/cmd/internal/early" // calls libtpu.Main
 	"github.com/tpuprobe/tpuprobe/cmd/internal/remote"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/run"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/text"
-	"github.com/tpuprobe/tpuprobe/libtpu"
 	"github.com/tpuprobe/tpuprobe/probe"
 )
 
@@ -56,7 +56,6 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 // Main runs the program and returns its exit code.
 func Main(args []string) int {
 	run.Main()
-	libtpu.Main()
 	probe.Main()
 	if slices.Contains(args, "--") {
 		runtime.LockOSThread() // a job inherits the parent's death signal only from the first thread

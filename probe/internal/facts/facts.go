@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tpuprobe/tpuprobe/libtpu"
+	"github.com/tpuprobe/tpuprobe/libtpu/rpc"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -39,7 +39,7 @@ func GapOf(err error) snapshot.Gap {
 	}
 	reason := snapshot.Malformed
 	switch {
-	case Absent(err), errors.Is(err, libtpu.ErrRefused), errors.Is(err, libtpu.ErrNoMetric):
+	case Absent(err), errors.Is(err, rpc.ErrRefused), errors.Is(err, rpc.ErrNoMetric):
 		reason = snapshot.NotPresent
 	case errors.Is(err, fs.ErrPermission):
 		reason = snapshot.Denied

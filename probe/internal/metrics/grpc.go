@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tpuprobe/tpuprobe/libtpu"
+	"github.com/tpuprobe/tpuprobe/libtpu/rpc"
 	"github.com/tpuprobe/tpuprobe/probe/internal/facts"
 	"github.com/tpuprobe/tpuprobe/probe/internal/hostfs"
 	"github.com/tpuprobe/tpuprobe/probe/internal/source"
@@ -50,7 +50,7 @@ func (g *GRPC) endpointAddrs(in *source.Input) []string {
 // GRPC reads libtpu's metric service, and keeps its connections between probes.
 type GRPC struct {
 	Addrs   []string // given in place of the job's own
-	clients map[string]*libtpu.MetricsClient
+	clients map[string]*rpc.Client
 }
 
 // Close ends the connections.
@@ -107,7 +107,7 @@ func (g *GRPC) Read(ctx context.Context, in *source.Input) {
 	in.Snapshot.Metrics = series
 }
 
-func askEndpoint(ctx context.Context, addr string, c *libtpu.MetricsClient, calls map[string]snapshot.Metric, hlo bool) endpointReplies {
+func askEndpoint(ctx context.Context, addr string, c *rpc.Client, calls map[string]snapshot.Metric, hlo bool) endpointReplies {
 	wires := slices.Sorted(maps.Keys(calls))
 	replies := hostfs.SideBySide(wires, func(wire string) (rep reply) {
 		if wire == statusCall {
@@ -126,7 +126,7 @@ func askEndpoint(ctx context.Context, addr string, c *libtpu.MetricsClient, call
 	e := endpointReplies{Endpoint: snapshot.Endpoint{Address: facts.Sanitize(addr)}, byWire: map[string]reply{}}
 	for i, rep := range replies {
 		e.byWire[wires[i]] = rep
-		if rep.err == nil || errors.Is(rep.err, libtpu.ErrNoMetric) {
+		if rep.err == nil || errors.Is(rep.err, rpc.ErrNoMetric) {
 			e.Answered = true
 		} else if e.Problem.Reason == snapshot.NotAsked {
 			e.Problem = facts.GapOf(rep.err)
@@ -136,11 +136,11 @@ func askEndpoint(ctx context.Context, addr string, c *libtpu.MetricsClient, call
 }
 
 // keepClients returns a client for each address, and closes all others.
-func (g *GRPC) keepClients(addrs []string) map[string]*libtpu.MetricsClient {
-	kept := make(map[string]*libtpu.MetricsClient)
+func (g *GRPC) keepClients(addrs []string) map[string]*rpc.Client {
+	kept := make(map[string]*rpc.Client)
 	for _, addr := range addrs {
 		if kept[addr] = g.clients[addr]; kept[addr] == nil {
-			kept[addr] = libtpu.NewMetricsClient(addr)
+			kept[addr] = rpc.NewClient(addr)
 		}
 	}
 	for addr, c := range g.clients {

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tpuprobe/tpuprobe/libtpu"
+	"github.com/tpuprobe/tpuprobe/libtpu/rpc"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -17,9 +17,9 @@ func answers(wire string, all []endpointReplies) (good []endpointReplies, worst 
 		switch {
 		case err == nil:
 			return 0
-		case errors.Is(err, libtpu.ErrRefused):
+		case errors.Is(err, rpc.ErrRefused):
 			return 1
-		case errors.Is(err, libtpu.ErrNoMetric):
+		case errors.Is(err, rpc.ErrNoMetric):
 			return 2
 		}
 		return 3

@@ -9,8 +9,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/tpuprobe/tpuprobe/libtpu"
 	pb "github.com/tpuprobe/tpuprobe/libtpu/metricspb"
+	"github.com/tpuprobe/tpuprobe/libtpu/rpc"
 	"github.com/tpuprobe/tpuprobe/probe/internal/facts"
 	"github.com/tpuprobe/tpuprobe/probe/internal/probetest"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
@@ -112,7 +112,7 @@ func TestTheOrderOfRepliesAndSamplesChangesNothing(t *testing.T) {
 		}
 		var first []snapshot.Point
 		for round := range 4 {
-			replies := []endpointReplies{{byWire: map[string]reply{m.Wire: {err: libtpu.ErrRefused}}}}
+			replies := []endpointReplies{{byWire: map[string]reply{m.Wire: {err: rpc.ErrRefused}}}}
 			for _, samples := range ports {
 				random.Shuffle(len(samples), func(i, j int) { samples[i], samples[j] = samples[j], samples[i] })
 				replies = slices.Insert(replies, random.IntN(len(replies)+1), replying(t, m, samples...))

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tpuprobe/tpuprobe/libtpu"
+	"github.com/tpuprobe/tpuprobe/libtpu/rpc"
 	"github.com/tpuprobe/tpuprobe/probe/internal/facts"
 )
 
@@ -35,7 +35,7 @@ func Fetch(ctx context.Context, url string, header http.Header, limit int) ([]by
 	req.Header = header
 	transport := http.Transport{
 		// The transport would let a dial outlive its request.
-		DialContext:            func(_ context.Context, _, addr string) (net.Conn, error) { return libtpu.Dial(ctx, addr) },
+		DialContext:            func(_ context.Context, _, addr string) (net.Conn, error) { return rpc.Dial(ctx, addr) },
 		DisableKeepAlives:      true,
 		MaxResponseHeaderBytes: 64 << 10,
 	}

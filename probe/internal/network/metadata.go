@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tpuprobe/tpuprobe/libtpu"
+	"github.com/tpuprobe/tpuprobe/libtpu/rpc"
 	"github.com/tpuprobe/tpuprobe/probe/internal/facts"
 	"github.com/tpuprobe/tpuprobe/probe/internal/hostfs"
 	"github.com/tpuprobe/tpuprobe/probe/internal/source"
@@ -45,7 +45,7 @@ func (md Metadata) Read(ctx context.Context, in *source.Input) snapshot.Fact[sna
 	}, func(key string) answer {
 		body, err := Fetch(ctx, base+key, http.Header{"Metadata-Flavor": {"Google"}}, maxMetadataValue)
 		text := strings.TrimSpace(string(body))
-		if errors.Is(err, libtpu.ErrRefused) { // unlike a 404, this says nothing of the host
+		if errors.Is(err, rpc.ErrRefused) { // unlike a 404, this says nothing of the host
 			return answer{err: errors.New(err.Error())}
 		} else if strings.HasPrefix(text, "<") {
 			return answer{err: fmt.Errorf("%s: a web page, not a value", base+key)}

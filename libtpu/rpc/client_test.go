@@ -1,4 +1,4 @@
-package libtpu
+package rpc
 
 import (
 	"context"
@@ -21,13 +21,13 @@ import (
 
 const dutyMetric = "tpu.runtime.tensorcore.dutycycle.percent"
 
-func clientOf(t *testing.T, addr string) *MetricsClient {
-	c := NewMetricsClient(addr)
+func clientOf(t *testing.T, addr string) *Client {
+	c := NewClient(addr)
 	t.Cleanup(func() { noError(t, c.Close()) })
 	return c
 }
 
-func startJob(t *testing.T, spec fakes.Spec) (*fakes.Host, *MetricsClient) {
+func startJob(t *testing.T, spec fakes.Spec) (*fakes.Host, *Client) {
 	t.Helper()
 	spec.Accelerator, spec.Faults = "v6e-4", append(spec.Faults, "job", "containers-only")
 	host, err := spec.Start()
@@ -220,4 +220,11 @@ func TestReplyLimits(t *testing.T) {
 	_, c = startJob(t, fakes.Spec{Replies: []fakes.Reply{{Name: "status-hlo", Wire: wire(&metricspb.StatusReply{Host: make([]byte, 4<<20)})}}})
 	_, err = c.Status(t.Context(), true)
 	check("status with too much HLO", err, "over the limit of 4 MiB")
+}
+
+func noError(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }

@@ -1,4 +1,4 @@
-package libtpu
+package rpc
 
 import (
 	"fmt"

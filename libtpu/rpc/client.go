@@ -1,4 +1,6 @@
-package libtpu
+// Package rpc calls the gRPC service of a running job. Metrics are fetched by their names
+// on the wire; package probe gives them meaning.
+package rpc
 
 import (
 	"context"
@@ -20,7 +22,7 @@ import (
 	"github.com/tpuprobe/tpuprobe/libtpu/metricspb"
 )
 
-// Errors of a [MetricsClient] that are no fault.
+// Errors of a [Client] that are no fault.
 var (
 	// ErrRefused means that nothing listens: no job is running.
 	ErrRefused = errors.New("connection refused")
@@ -36,11 +38,11 @@ const (
 	maxHLOReply = 4 << 20
 )
 
-// A MetricsClient calls the metric service of one running job, in plain text
+// A Client calls the metric service of one running job, in plain text
 // and never through a proxy. Calls share one connection and may run side by
 // side; each ends after two seconds, or sooner with its context. The client
 // outlives the job: after a failure, the next call connects anew.
-type MetricsClient struct {
+type Client struct {
 	addr string
 	mu   sync.Mutex
 	conn *connection
@@ -52,11 +54,11 @@ type connection struct {
 	dialErr error // gRPC flattens it into text
 }
 
-// NewMetricsClient returns a client of HOST:PORT. It connects at the first call.
-func NewMetricsClient(addr string) *MetricsClient { return &MetricsClient{addr: addr} }
+// NewClient returns a client of HOST:PORT. It connects at the first call.
+func NewClient(addr string) *Client { return &Client{addr: addr} }
 
 // Metric returns the samples of a metric, by its name on the wire.
-func (c *MetricsClient) Metric(ctx context.Context, name string) ([]*metricspb.Sample, error) {
+func (c *Client) Metric(ctx context.Context, name string) ([]*metricspb.Sample, error) {
 	var reply metricspb.MetricReply
 	if err := c.call(ctx, "GetRuntimeMetric", &metricspb.MetricRequest{Name: name}, &reply, maxGRPCReply); err != nil {
 		return nil, err
@@ -65,7 +67,7 @@ func (c *MetricsClient) Metric(ctx context.Context, name string) ([]*metricspb.S
 }
 
 // Status returns the state of the cores. HLO details are expensive for the job.
-func (c *MetricsClient) Status(ctx context.Context, hlo bool) (*metricspb.StatusReply, error) {
+func (c *Client) Status(ctx context.Context, hlo bool) (*metricspb.StatusReply, error) {
 	var reply metricspb.StatusReply
 	limit := maxGRPCReply
 	if hlo {
@@ -78,7 +80,7 @@ func (c *MetricsClient) Status(ctx context.Context, hlo bool) (*metricspb.Status
 }
 
 // Close ends the connection.
-func (c *MetricsClient) Close() error {
+func (c *Client) Close() error {
 	c.mu.Lock()
 	conn := c.conn
 	c.conn = nil
@@ -89,7 +91,7 @@ func (c *MetricsClient) Close() error {
 	return conn.Close()
 }
 
-func (c *MetricsClient) call(ctx context.Context, method string, request, reply proto.Message, limit int) error {
+func (c *Client) call(ctx context.Context, method string, request, reply proto.Message, limit int) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	conn, err := c.connect()
@@ -117,7 +119,7 @@ func (c *MetricsClient) call(ctx context.Context, method string, request, reply 
 	return fmt.Errorf("%s: %w", c.addr, err)
 }
 
-func (c *MetricsClient) connect() (*connection, error) {
+func (c *Client) connect() (*connection, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.conn != nil {
@@ -150,7 +152,7 @@ func (c *MetricsClient) connect() (*connection, error) {
 // drop closes a broken connection, whose back-off would hide the next job for
 // up to two minutes, and returns the cause. Calls that the closing cancels get
 // the same cause.
-func (c *MetricsClient) drop(conn *connection, err error) error {
+func (c *Client) drop(conn *connection, err error) error {
 	conn.mu.Lock()
 	if conn.dialErr == nil {
 		conn.dialErr = fmt.Errorf("no gRPC answer: %s", status.Convert(err).Message())
