@@ -48,7 +48,22 @@ func (m *Memory) RecordJob(ctx context.Context, command []string, start time.Tim
 	if m.report(err); err != nil {
 		return 0
 	}
-	return repeatsOf(slices.DeleteFunc(all, func(a reports.Attempt) bool { return a.Job != attempt.Job }))
+	return repeatsOf(triesUpTo(attempt, all))
+}
+
+// triesUpTo returns the attempts of a job that ran one after another, up to last. Workers that share
+// the folder each record the same try, and only one of those counts.
+func triesUpTo(last reports.Attempt, all []reports.Attempt) []reports.Attempt {
+	const rounding = 1 // second
+	tries := []reports.Attempt{last}
+	for _, a := range slices.Backward(all) {
+		gap := tries[len(tries)-1].Start.Sub(a.Start).Seconds()
+		if a.Job == last.Job && gap > 0 && a.Seconds < gap+rounding {
+			tries = append(tries, a)
+		}
+	}
+	slices.Reverse(tries)
+	return tries
 }
 
 func attemptOf(command []string, start time.Time, end *Ending) reports.Attempt {

@@ -71,6 +71,22 @@ func TestEqualFailuresInARow(t *testing.T) {
 	}
 }
 
+func TestWorkersThatShareAFolderCountATryOnce(t *testing.T) {
+	t.Parallel()
+	m, command := &Memory{Dir: t.TempDir(), Patience: time.Minute, Warn: func(err error) { t.Error(err) }}, []string{"train"}
+	for try := range TooOften {
+		startOf := func(worker int) time.Time { return begin.Add(time.Duration(try*900+worker*2) * time.Second) }
+		for worker := range 4 {
+			m.RecordJob(t.Context(), command, startOf(worker), nil)
+		}
+		for _, worker := range []int{1, 0, 3, 2} {
+			if got := m.RecordJob(t.Context(), command, startOf(worker), ending("hang@7", startOf(worker))); got != try+1 {
+				t.Errorf("try %d counts as %d on worker %d", try+1, got, worker)
+			}
+		}
+	}
+}
+
 func TestAttemptsOutliveTheMachineAndTellWhatWasLost(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
