@@ -65,10 +65,10 @@ func (r *Redactor) LearnHosts(entries ...string) {
 	}
 }
 
-// namesNoHost reports whether a name is the same on every machine, or is that of a file.
+// namesNoHost reports whether a name could be that of any machine, or is that of a file.
 func namesNoHost(name string) bool {
 	extension := name[strings.LastIndexByte(name, '.')+1:]
-	return slices.Contains([]string{"localhost", "local", "metadata.google.internal"}, name) ||
+	return slices.Contains([]string{"localhost", "local", "vm", "tpu", "metadata.google.internal"}, name) ||
 		slices.Contains([]string{"py", "pyx", "cc", "cpp", "c", "h", "go", "rs", "so", "sock", "log", "txt", "out", "err", "json", "gz", "stdin", "stderr"}, extension)
 }
 

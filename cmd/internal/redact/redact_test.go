@@ -17,6 +17,7 @@ func TestText(t *testing.T) {
 		"dial run-7-slice-job-0-2.run-7:8482 as run-7-slice-job-0-2":                                                                            "dial host1:8482 as host1",
 		"no route to big.us-east5-a.c.secret.internal":                                                                                          "no route to host1",
 		"carol@trainer-a:~$ ls":                                                                                                                 "user1@host1:~$ ls",
+		"carol@vm:~$ recreate the VM":                                                                                                           "user1@vm:~$ recreate the VM",
 		"connect to coordinator:8476 failed":                                                                                                    "connect to host1:8476 failed",
 		"open gs://acme-ckpt/run/3: bucket 'acme-ckpt', /gcs/acme-ckpt/x, s3://other.data":                                                      "open gs://bucket1/run/3: bucket 'bucket1', /gcs/bucket1/x, s3://bucket2",
 		"GET https://storage.googleapis.com/storage/v1/b/corpus/o/x for corpus_size":                                                            "GET https://storage.googleapis.com/storage/v1/b/bucket1/o/x for corpus_size",
