@@ -179,7 +179,7 @@ func TestTheLiveViewOfASlice(t *testing.T) {
 	w := openWindow(t, f.command("--on", f.target(), "--streaming", "--rate", "0.2"))
 	w.resize(80, 24)
 	screen := strings.Join(w.awaitScreen("WARN", "quit"), "\n")
-	if !strings.Contains(screen, "v6e-16, 4 hosts") || !strings.Contains(screen, "\nw2 ") || strings.Contains(screen, "\nw1 ") {
+	if !strings.Contains(screen, "v6e-16, 4 hosts") || !regexp.MustCompile(`\nw2 .*straggler`).MatchString(screen) || strings.Contains(screen, "\nw1 ") {
 		t.Errorf("want a row for w2 alone:\n%s", screen)
 	}
 	w.press("\t\r")
@@ -187,6 +187,7 @@ func TestTheLiveViewOfASlice(t *testing.T) {
 	w.await("Duty history")
 	w.press("s")
 	w.await("no stack could be read")
+	w.await("host's pids") // the end of the reason, which is wider than the window
 	w.press("\x7f")
 
 	f.login(1, refusedLogin)

@@ -1,11 +1,13 @@
 package on
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
+	"github.com/tpuprobe/tpuprobe/health"
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
@@ -97,18 +99,37 @@ func markOdd(f reports.SliceFrame, codes []string) {
 		median := duties[len(duties)/2]
 		return math.Abs(*duty-median) > oddDuty || (*duty == 0) != (median == 0)
 	}
-	var blamed []int
-	if f.Health != nil {
+	blamed := blamedWorkers(f)
+	for i, h := range f.Hosts {
+		var blame string
+		if h.Worker != nil && h.Contact == reports.Answering {
+			blame = blamed[*h.Worker]
+		}
+		unusual := h.Job != usualJob || codes[i] != usualCode || oddLoad(h.Duty)
+		f.Hosts[i].Differs = h.Contact == reports.Silent || h.Contact == reports.Answering && (blame != "" || unusual)
+		f.Hosts[i].Problem = cmp.Or(h.Problem, blame)
+	}
+}
+
+// blamedWorkers returns, by worker, the finding of the slice's verdict that singles it out.
+func blamedWorkers(f reports.SliceFrame) map[int]string {
+	if f.Health == nil {
+		return nil
+	}
+	blamed := map[int]string{}
+	lead, _ := f.Health.Lead()
+	for _, r := range slices.Concat([]health.Result{lead}, f.Health.Results) {
+		about := r.About()
 		// In a job of several slices, an id alone does not say which host is meant.
-		if lead, _ := f.Health.Lead(); 2*len(lead.About().Workers) <= len(f.Hosts) && len(lead.About().Slices) == 0 {
-			blamed = lead.About().Workers
+		isOfFew := 2*len(about.Workers) <= len(f.Hosts) && len(about.Slices) == 0
+		if !isOfFew || r.Silenced != nil || r.Code == "" {
+			continue
+		}
+		for _, worker := range about.Workers {
+			blamed[worker] = cmp.Or(blamed[worker], r.Rule+": "+r.Summary)
 		}
 	}
-	for i, h := range f.Hosts {
-		singledOut := h.Worker != nil && slices.Contains(blamed, *h.Worker)
-		unusual := h.Job != usualJob || codes[i] != usualCode || oddLoad(h.Duty)
-		f.Hosts[i].Differs = h.Contact == reports.Silent || h.Contact == reports.Answering && (singledOut || unusual)
-	}
+	return blamed
 }
 
 // commonest returns the value that comes most often. Among equals it is the least, so no finding goes before any.

@@ -89,8 +89,11 @@ func (sc *SliceScreen) stacks(columns int) []textLine {
 	if sc.frame.Stacks == nil {
 		return []textLine{nil, {{"reading the stacks…", inkFaint}}}
 	}
-	lines := sliceStackLines(*sc.frame.Stacks)
-	return slices.Concat([]textLine{nil}, wrapLine(lines[0], columns), lines[1:])
+	lines := []textLine{nil}
+	for _, line := range sliceStackLines(*sc.frame.Stacks) {
+		lines = append(lines, wrapLine(line, columns)...)
+	}
+	return lines
 }
 
 func hostTitle(h reports.SliceHost) string {

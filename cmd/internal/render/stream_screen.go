@@ -90,13 +90,14 @@ func wrapLine(l textLine, columns int) []textLine {
 	if l.width() <= columns {
 		return []textLine{l}
 	}
+	indent := 2 + len(l[0].text) - len(strings.TrimLeft(l[0].text, " "))
 	lines, used := []textLine{nil}, 0
 	for _, s := range l {
 		for word := range strings.SplitAfterSeq(s.text, " ") {
 			// The space after a word counts, or it would be marked as a cut.
 			w := textWidth(word)
-			if used+w > columns && used > 2 {
-				lines, used = append(lines, textLine{blanks(2)}), 2
+			if used+w > columns && used > indent {
+				lines, used = append(lines, textLine{blanks(indent)}), indent
 			}
 			lines[len(lines)-1] = append(lines[len(lines)-1], span{word, s.ink})
 			used += w
