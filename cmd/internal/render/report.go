@@ -201,13 +201,14 @@ func hang(text, indent string, st Style) string {
 	return b.String()
 }
 
+const labelWidth = 12
+
 // labelled returns a line with a value beside its label, or nothing for no value.
 func labelled(label, value string, st Style) string {
 	if value == "" {
 		return ""
 	}
-	const width = 12
-	return st.Paint(fmt.Sprintf("%-*s", width, label), color.Bold) + " " + hang(value, strings.Repeat(" ", width+1), st) + "\n"
+	return st.Paint(fmt.Sprintf("%-*s", labelWidth, label), color.Bold) + " " + hang(value, strings.Repeat(" ", labelWidth+1), st) + "\n"
 }
 
 func countStatus(r health.Report, s health.Status) (n int) {

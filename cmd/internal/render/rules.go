@@ -49,7 +49,12 @@ func Rule(r health.RuleInfo, st Style) []byte {
 	fmt.Fprintf(&b, "%s (%s): %s\n\n", st.Paint(r.ID, color.Bold), r.Group, r.Asks)
 	label := "Checks"
 	for line := range strings.SplitSeq(r.Checks, "\n") {
-		b.WriteString(labelled(label, line, st))
+		if item, ok := strings.CutPrefix(line, "- "); ok {
+			indent := strings.Repeat(" ", labelWidth+1)
+			b.WriteString(indent + "- " + hang(item, indent+"  ", st) + "\n")
+		} else {
+			b.WriteString(labelled(label, line, st))
+		}
 		label = ""
 	}
 	levels := levelWords(r.Levels)

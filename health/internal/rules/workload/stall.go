@@ -15,7 +15,7 @@ var stallWindow = &engine.Threshold{Name: "stall_window", Unit: engine.Seconds, 
 
 var stallReported = engine.Kind{
 	Code: "stall-reported", Owner: triage.Job, Action: triage.Retry,
-	SliceFix: "compare the workers' stacks; on each host", SliceCommand: "tpuprobe snapshot --stacks",
+	SliceFix: "see where the job stands", SliceCommand: "tpuprobe stacks",
 }
 
 var stallFile = &engine.HostRule{
@@ -24,7 +24,7 @@ var stallFile = &engine.HostRule{
 	Checks: "Trips when libtpu has left a stall file within stall_window (1 hour), in /tmp or where LIBTPU_INIT_ARGS " +
 		"says. It does so when one operation on the chips has not ended for five minutes.",
 	Why:        "libtpu ends nothing, so the job keeps its chips and looks alive.",
-	Fix:        "Find the worker that differs with tpuprobe snapshot --stacks and tpuprobe slice.",
+	Fix:        "Find the worker that differs with tpuprobe stacks --on TARGET.",
 	Levels:     engine.Levels{Cron: engine.Warn},
 	Thresholds: []*engine.Threshold{stallWindow},
 	Kinds:      []engine.Kind{stallReported},
