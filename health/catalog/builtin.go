@@ -111,8 +111,8 @@ func (e *Entry) set(key, value string) (err error) {
 		e.Also, err = appendQuoted(e.Also, value)
 	case "unless":
 		e.Unless, err = appendQuoted(e.Unless, value)
-	case "in":
-		e.RaisedIn, err = appendQuoted(e.RaisedIn, value)
+	case "frames":
+		e.Frames, err = appendQuoted(e.Frames, value)
 	case "details":
 		e.Details = append(e.Details, value)
 	case "fix":

@@ -63,6 +63,16 @@ func (c Catalog) Entries() (all []Entry) {
 	return all
 }
 
+// ByCode returns every entry by its code. The caller must not change them.
+func (c Catalog) ByCode() map[string]*Entry {
+	const about = 400
+	all := make(map[string]*Entry, about)
+	for e := range c.All() {
+		all[e.Code] = e
+	}
+	return all
+}
+
 // Find returns the entry that has a code.
 func (c Catalog) Find(code string) (Entry, bool) {
 	for e := range c.All() {
@@ -97,20 +107,26 @@ func (c Catalog) Best(line string, candidates []*Entry) *Entry {
 	return cmp.Or(site.entry, builtIn.entry)
 }
 
-// Kind returns the last resort for the line of an error, or nil. frame is the innermost one of
-// its traceback, or empty.
-func (c Catalog) Kind(line, frame string) *Entry {
+// Kind returns the last resort for the line of an error, or nil.
+func (c Catalog) Kind(line string) *Entry {
 	var best choice
 	for e := range c.All() {
-		switch {
-		case !e.LastResort:
-		case e.RaisedIn == nil:
+		if e.LastResort {
 			best.weigh(e, line)
-		case slices.ContainsFunc(e.RaisedIn, func(path string) bool { return strings.Contains(frame, path) }):
-			best.weigh(e, line+"\n"+frame)
 		}
 	}
 	return best.entry
+}
+
+// KindAt returns the last resort for any error that came from a function, or nil.
+func (c Catalog) KindAt(file, function string) *Entry {
+	frame := file + " " + function
+	for e := range c.All() {
+		if slices.ContainsFunc(e.Frames, func(text string) bool { return strings.Contains(frame, text) }) {
+			return e
+		}
+	}
+	return nil
 }
 
 // ConcernsHost reports whether an entry in libtpu's log says something about the host's next job

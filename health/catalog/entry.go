@@ -55,8 +55,8 @@ type Entry struct {
 	// LastResort marks an entry whose phrases are too common to look for. It is tried
 	// only on an error that no other entry explains; see [Catalog.Kind].
 	LastResort bool
-	// RaisedIn limits a last resort to exceptions whose innermost frame has one of these paths.
-	RaisedIn []string
+	// Frames claim an error that no phrase explains, if its stack has one of them in a "FILE FUNCTION".
+	Frames []string
 	// Survivable marks a message that jobs also log when they go on or end well.
 	Survivable bool
 	// Stops marks a request to end, and not a failure of the job's.

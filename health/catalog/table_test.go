@@ -38,7 +38,7 @@ func TestEveryEntryIsComplete(t *testing.T) {
 			}
 		}
 		for _, phrase := range e.Phrases {
-			if len(phrase) < shortest {
+			if len(phrase) < shortest && !e.LastResort {
 				t.Errorf("%s has the short phrase %q", e.Code, phrase)
 			}
 		}
@@ -50,7 +50,7 @@ func TestNoPhraseIsShadowed(t *testing.T) {
 		for _, phrase := range e.Phrases {
 			line := strings.Join(append([]string{phrase}, e.Also...), " ")
 			got, _ := (Catalog{}).Match(line)
-			if kind := (Catalog{}).Kind(line, strings.Join(e.RaisedIn, " ")); kind != nil && (got.Code == "" || got.Role == Wraps) {
+			if kind := (Catalog{}).Kind(line); kind != nil && (got.Code == "" || got.Role == Wraps) {
 				got = *kind
 			}
 			if got.Code != e.Code {

@@ -132,11 +132,6 @@ func (p *part) lead() *event {
 	return lead
 }
 
-// lostConnection reports whether an error says no more than that the other end of something is gone.
-func (e *event) lostConnection() bool {
-	return e.entry == nil && (strings.Contains(e.Text, "Connection") || e.is("BrokenPipeError", "EOFError"))
-}
-
 // explain returns what came just before a lead and tells more, or else the lead.
 func (a *attempt) explain(lead *event) *event {
 	best := lead
@@ -230,7 +225,9 @@ func (a *attempt) lastError() *event {
 			return false
 		case e.Kind == logs.LastWords: // after work, it is as likely to be about tidying up
 			isSure := e.entry != nil && e.Level != logs.NoLevel
-			return worked && !isSure || e.stream.End.At-e.At > 1 || e.log.Kind == logs.Libtpu
+			return worked && !isSure || !e.isLast() || e.log.Kind == logs.Libtpu
+		case isThread(e) && e.lostConnection(): // a tracker's thread outlives its service as a job ends
+			return worked
 		case e.isRemark():
 			return e.level == logs.Info || e.entry == nil || e.entry.LastResort || isPassing(e)
 		}
@@ -241,6 +238,11 @@ func (a *attempt) lastError() *event {
 	}
 	lead := slices.MinFunc(failures, byTelling)
 	return a.explain(lead)
+}
+
+// isLast reports whether at most a blank line follows an event in its stream.
+func (e *event) isLast() bool {
+	return e.stream.End.At-e.At <= 1 && e.stream.Records[len(e.stream.Records)-1] == e.Record
 }
 
 // worked reports whether the job's output shows any progress.

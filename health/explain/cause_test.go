@@ -75,8 +75,10 @@ func traceback(top, exception string) string {
 
 func raised(exception string) string { return traceback("<module>", exception) }
 
-func raisedIn(file, exception string) string {
-	return traceback("<module>", "  File \""+file+"\", line 3, in f\n    g()\n"+exception)
+func raisedIn(file, exception string) string { return raisedAt(file, "f", exception) }
+
+func raisedAt(file, function, exception string) string {
+	return traceback("<module>", "  File \""+file+"\", line 3, in "+function+"\n    g()\n"+exception)
 }
 
 func missed(seconds float64, worker int) string {
@@ -89,6 +91,7 @@ func labelled(label, text string) string {
 }
 
 const (
+	lib        = "/venv/site-packages/"
 	linkDown   = "Failed to discover ICI network topology"
 	noRoom     = "RESOURCE_EXHAUSTED: XLA:TPU compile permanent error. Ran out of memory in memory space hbm. Used 45.12G of 31.25G hbm."
 	busy       = "open(/dev/vfio/1): Device or resource busy: Device or resource busy; Couldn't open iommu group /dev/vfio/1"
@@ -153,7 +156,21 @@ var causes = []example{
 	{"a notebook's kernel dies", files{"a": "KernelRestarter: restarting kernel (1/5)\n"}, "notebook-kernel-died []", ""},
 	{"a message that goes on indented", files{"a": "TypeError: Argument 'A(a,\n  b)'\n  is not a valid JAX type.\n"}, "job []", ""},
 	{"an object that is gone", files{"a": "NotFoundException: 404 gs://b/o does not exist.\n"}, "job []", ""},
-	{"an unset variable", files{"a": raisedIn("<frozen os>", "KeyError: 'DATA'")}, "environment []", ""},
+	{"an unset variable", files{"a": raisedAt("<frozen os>", "__getitem__", "KeyError: 'DATA'")}, "environment []", ""},
+	{"any error of the compiler", files{"a": raisedAt(lib+"jax/_src/compiler.py", "backend_compile", "XlaRuntimeError: UNKNOWN: x")}, "job []", "compiler"},
+	{"any error at the TPU's start", files{"a": raisedIn(lib+"jax/_src/xla_bridge.py", "XlaRuntimeError: UNKNOWN: x")}, "environment []", ""},
+	{"any error of the network", files{"a": raisedIn(lib+"urllib3/response.py", "urllib3.exceptions.ProtocolError: x")}, "environment []", ""},
+	{"a wait for other hosts", files{"a": raisedIn(lib+"orbax/multihost.py", "TimeoutError: x")}, "peer []", ""},
+	{"a library's word on a file", files{"a": raisedIn(lib+"PIL/ImageFile.py", "OSError: image file is truncated")}, "job []", ""},
+	{"an exception with no frames", files{"a": "RuntimeError: expected Float\n"}, "job []", ""},
+	{"an exception that points to another", files{"a": traceback("run", "ImportError: x") + raisedIn(lib+"a/b.py", "RuntimeError: see above")}, "environment []", ""},
+	{"a traceback in a line of JSON", files{"a": step + `{"level":"error","msg":"Traceback (most recent call last):\nKeyError: 'a'"}`}, "job []", "KeyError"},
+	{"one that a line only quotes", files{"a": step + `got "Traceback (most recent call last):\nKeyError: 'a'"`}, "none", ""},
+	{"a script's last word", files{"a": step + "ERROR:root:Training failed: no such luck\n"}, "unrecognized []", "no such luck"},
+	{"one with a reason", files{"a": step + "Job failed: Permission denied\n"}, "environment []", ""},
+	{"an exception at exit", files{"a": step + "Error in atexit._run_exitfuncs:\n" + traceback("close", "TypeError: x")}, "none", ""},
+	{"a thread that outlives its pipe", files{"a": step + traceback("_bootstrap_inner", "BrokenPipeError: [Errno 32] Broken pipe")}, "none", ""},
+	{"an error line that other output follows", files{"a": glog("E", 1, "failed to fetch a token") + "8 devices\n"}, "none", ""},
 	{"an unset variable of the TPU's", files{"a": "KeyError: 'TPU_NAME'\n"}, "environment []", ""},
 	{"a backend misses a name", files{"a": "RuntimeError: Unable to initialize backend 'tpu': module 'm' has no attribute 'f'\n"}, "environment []", ""},
 	{"a reason below its status", files{"a": "NotFoundError: From /job:worker:\nResource a/N10tensorflow3VarE does not exist.\n"}, "job []", ""},

@@ -124,7 +124,7 @@ func (j *job) interpret(e *event) {
 		j.interpretExit(e)
 	case logs.LastWords:
 		if e.Level != logs.Warning {
-			e.entry = j.Catalog.Kind(e.Text, "")
+			e.entry = j.Catalog.Kind(e.Text)
 		}
 		if e.inferred = e.entry != nil; e.inferred {
 			e.weight = weightOf(e.entry)
@@ -150,7 +150,7 @@ func (j *job) interpretMessage(e *event) {
 	if e.raised == caught && e.level == logs.NoLevel && intro.Level == logs.Warning {
 		e.level = logs.Warning
 	}
-	e.entry = j.entry(e.Code)
+	e.entry = j.entries[e.Code]
 	if j.isHarmless(e, intro) {
 		e.entry = nil
 		return
@@ -161,7 +161,7 @@ func (j *job) interpretMessage(e *event) {
 	// Any line that follows an exception looks like more of its message, so a plain one has none.
 	if !e.isOwnMistake() {
 		for _, part := range e.Parts {
-			if entry := j.entry(part.Code); entry != nil && tellsMore(entry, e.entry) {
+			if entry := j.entries[part.Code]; entry != nil && tellsMore(entry, e.entry) {
 				e.entry, e.cited = entry, part
 				if e.Kind == logs.Exception {
 					e.cited.Text = shortened(e.Text) + " " + part.Text
@@ -170,7 +170,6 @@ func (j *job) interpretMessage(e *event) {
 		}
 	}
 	j.infer(e)
-	j.inferFromStack(e)
 	switch {
 	case e.entry != nil:
 		e.weight = weightOf(e.entry)
@@ -181,16 +180,19 @@ func (j *job) interpretMessage(e *event) {
 	}
 }
 
+// ignoredByPython are the lines with which Python begins an exception that changes nothing for the program.
+var ignoredByPython = [...]string{"Exception ignored ", "Error in atexit.", "--- Logging error ---", "Call stack:"}
+
 // isHarmless reports whether an event only looks like an error. What ends a process never does.
 func (j *job) isHarmless(e *event, intro logs.Before) bool {
 	harmless := func(code string) bool {
-		entry := j.entry(code)
+		entry := j.entries[code]
 		return entry != nil && weightOf(entry) == nothing
 	}
 	switch {
 	case e.Kind == logs.Fatal, e.Kind == logs.Crash:
 		return false
-	case strings.HasPrefix(intro.Text, "Exception ignored ") && e.Kind == logs.Exception:
+	case e.Kind == logs.Exception && containsAny(intro.Text, ignoredByPython[:]...):
 		return true
 	case e.raised == inMain:
 		return false
@@ -262,25 +264,15 @@ func (j *job) interpretExit(e *event) {
 		} else if code == "" && x.Asked != "" {
 			code = "sigterm"
 		}
-		if e.entry, e.weight = j.entry(cmp.Or(code, e.Code)), exitOnly; e.entry != nil {
+		e.entry, e.weight = j.entries[cmp.Or(code, e.Code)], exitOnly
+		if e.entry == nil { // a script may give its reason as it exits
+			e.entry = j.Catalog.Kind(e.Text)
+			e.inferred = e.entry != nil
+		}
+		if e.entry != nil {
 			e.weight = weightOf(e.entry)
 		}
 	}
-}
-
-// entry returns the entry with a code, or nil.
-func (j *job) entry(code string) *catalog.Entry {
-	e, known := j.entries[code]
-	if !known && code != "" {
-		if found, ok := j.Catalog.Find(code); ok {
-			e = &found
-		}
-		if j.entries == nil {
-			j.entries = map[string]*catalog.Entry{}
-		}
-		j.entries[code] = e
-	}
-	return e
 }
 
 // ends reports whether an event is the end of a job's process.

@@ -149,7 +149,7 @@ type State struct {
 
 // Glance returns the state of a job from its output so far.
 func Glance(log logs.Log, o Options) (s State) {
-	j := &job{Options: o}
+	j := &job{Options: o, entries: o.Catalog.ByCode()}
 	for i := range log.Streams {
 		attempts := j.split(&log, &log.Streams[i])
 		last := attempts[len(attempts)-1]

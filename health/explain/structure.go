@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -27,7 +28,7 @@ func (e *event) innermost() (snapshot.Frame, bool) {
 func (e *event) fromRuntime() bool {
 	class := e.Class()
 	return class == "" || class == "XlaRuntimeError" || class == "JaxRuntimeError" || logs.HasStatus(e.Text) ||
-		strings.Contains(e.Text, "errors_impl.")
+		containsAny(e.Text, "errors_impl.", "From /job:")
 }
 
 // isOwnMistake reports whether an event is a whole exception that the user's own code raised.
@@ -42,54 +43,85 @@ func (j *job) infer(e *event) {
 	if e.code() == "keyword-unknown" && e.isOwnMistake() {
 		e.entry = nil
 	}
-	isVague := e.entry == nil || e.entry.Role == catalog.Wraps
-	if !isVague || e.isCut() || e.Kind == logs.Message && e.entry == nil || e.level == logs.Info {
-		return
-	}
-	raisedIn := ""
-	if len(e.Frames) > 0 {
-		raisedIn = e.Frames[0].File
-	}
-	text := e.Text
-	if e.Kind == logs.Fatal {
-		text = e.Before.Text + " " + text
-	}
-	kind := j.Catalog.Kind(text, raisedIn)
-	if kind == nil && (len(e.Frames) == 0 || strings.HasSuffix(e.Text, ":")) {
-		kind = j.Catalog.Kind(e.Message(), raisedIn)
-	}
-	if kind != nil && kind.Code == catalog.LibraryRefused && e.isOwnMistake() {
-		kind = nil // it runs from a checkout
-	}
-	if kind == nil && e.entry == nil {
-		kind = j.entry(kindOfException(e))
+	known := e.entry
+	isVague := known == nil || known.Role == catalog.Wraps
+	isCrash := e.Kind == logs.Crash || e.Kind == logs.Fatal
+	var kind *catalog.Entry
+	switch {
+	case e.isCut(), e.Kind == logs.Message && known == nil, e.level == logs.Info:
+	case isVague:
+		kind = cmp.Or(j.kindByText(e), j.kindByStack(e))
+		if kind == nil && known == nil {
+			kind = j.entries[kindByClass(e)]
+		}
+	case isCrash && known.Owner == "" && known.Role == catalog.Cause && !known.Stops:
+		if where := j.kindByStack(e); where != nil { // it keeps its signal's code, and gets an owner
+			kind = new(*where)
+			kind.Code, kind.Meaning, kind.LastResort = known.Code, known.Meaning+": "+where.Meaning, false
+		}
 	}
 	if kind != nil {
 		e.entry, e.inferred = kind, true
 	}
 }
 
-// kindOfException returns the code for an exception by its class and its frames, or "".
-func kindOfException(e *event) string {
-	class := e.Class()
+func (j *job) kindByText(e *event) *catalog.Entry {
+	text := e.Text
+	if e.Kind == logs.Fatal {
+		text = e.Before.Text + " " + text
+	}
+	kind := j.Catalog.Kind(text)
+	if kind == nil && (len(e.Frames) == 0 || strings.HasSuffix(e.Text, ":")) {
+		return j.Catalog.Kind(e.Message())
+	}
+	inPackage := len(e.Frames) > 0 && strings.Contains(e.Frames[0].File, "-packages/")
+	if inPackage && e.is("AttributeError") && strings.Contains(text, " has no attribute ") {
+		return j.entries["package-attribute-missing"]
+	}
+	return kind
+}
+
+// kindByStack returns the kind of the innermost frame that tells one.
+func (j *job) kindByStack(e *event) *catalog.Entry {
+	if e.Kind != logs.Exception && isImporting(e.Frames) {
+		return j.entries[catalog.LibraryBroke]
+	}
+	for _, f := range e.Frames {
+		if e.Kind == logs.Exception && f.Own() { // what called the user's code has no part in its error
+			break
+		}
+		if kind := j.Catalog.KindAt(f.File, f.Function); kind != nil {
+			return kind
+		}
+	}
+	return nil
+}
+
+// kindByClass returns the code for an exception by its class and by whose code raised it, or "".
+func kindByClass(e *event) string {
 	frame, hasFrame := e.innermost()
-	// These are what the world outside does to any code.
-	isOutside := strings.Contains(e.Text, "[Errno ") || strings.Contains(class, "Connection") || e.is("OSError", "EOFError")
+	isTimeout := strings.Contains(e.Class(), "Timeout")
 	switch {
-	case e.fromRuntime(), isOutside:
+	case e.fromRuntime(), e.lostConnection():
 		return ""
-	case !hasFrame && e.is("KeyError", "IndexError", "TypeError", "ValueError", "AssertionError", "NameError"):
+	case isTimeout && containsAny(frame.File, "multihost", "/distributed", "/ray/"):
+		return "call-timed-out"
+	case hasFrame && frame.Own():
 		return catalog.JobException
+	case isTimeout:
+		return ""
 	case !hasFrame:
-		return ""
-	case frame.Own():
 		return catalog.JobException
-	case strings.Contains(class, "Timeout"):
-		return ""
 	case isImporting(e.Frames), e.is("NameError", "SyntaxError"):
 		return catalog.LibraryBroke
 	}
 	return catalog.LibraryRefused
+}
+
+// lostConnection reports whether an error says no more than that the other end of something is gone.
+func (e *event) lostConnection() bool {
+	isPipe := e.is("BrokenPipeError") || e.is("EOFError") && !strings.Contains(e.Text, ": ") // a file's says more
+	return e.entry == nil && (isPipe || strings.Contains(e.Text, "Connection"))
 }
 
 // isImporting reports whether a stack is in the import of an installed package, with none of
@@ -105,33 +137,6 @@ func isImporting(frames []snapshot.Frame) bool {
 		}
 	}
 	return false
-}
-
-// inferFromStack gives a crash the owner that its frames point to, and keeps its code.
-func (j *job) inferFromStack(e *event) {
-	hasOwner := e.entry != nil && e.entry.Owner != ""
-	if e.Kind != logs.Crash && e.Kind != logs.Fatal || hasOwner || e.isStop() {
-		return
-	}
-	in := func(names ...string) bool {
-		return slices.ContainsFunc(e.Frames, func(f snapshot.Frame) bool { return containsAny(f.Function, names...) })
-	}
-	var kind *catalog.Entry
-	switch {
-	case isImporting(e.Frames), in("dlopen", "_dl_init", "_dl_open", "PyInit_", "_GLOBAL__sub_I"):
-		kind = j.entry(catalog.LibraryBroke)
-	case in("HloPass", "mlir::", "::Compile", "Compiler::", "Emitter", "RunHloPasses", "backend_compile", "xla::Hlo"):
-		kind = j.entry("compiler-check")
-	case in("torch_xla::"):
-		kind = j.entry("torch-xla-check")
-	default:
-		return
-	}
-	entry := *kind
-	if e.entry != nil && e.entry.Role == catalog.Cause {
-		entry.Code, entry.Meaning, entry.LastResort = e.entry.Code, e.entry.Meaning+": "+kind.Meaning, false
-	}
-	e.entry, e.inferred = &entry, true
 }
 
 // where returns the frame that matters: the user's last, unless a library is at fault.

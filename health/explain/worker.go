@@ -44,7 +44,7 @@ type attempt struct {
 }
 
 func newJob(all []logs.Log, o Options) *job {
-	j := &job{Options: o}
+	j := &job{Options: o, entries: o.Catalog.ByCode()}
 	known := map[identity]*worker{}
 	names := map[int]string{} // the first that lines gave each worker
 	all = withReports(all)

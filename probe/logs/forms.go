@@ -2,9 +2,11 @@ package logs
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -31,11 +33,7 @@ var (
 	exitTexts = [...]string{
 		"EXIT_CODE=", "command terminated with exit code ", "Exited with exit code ", "Process completed with exit code ",
 		"Job entrypoint command failed with exit code ", "The command exited with status ",
-		"Main process exited, code=exited, status=",
-	}
-	// lastExitTexts are anybody's words, which count only at the end of a log.
-	lastExitTexts = [...]string{
-		"exit code ", "exit code: ", "exit status ", "exited with code ", "exited with status ", "return code ", "exitcode: ",
+		"Main process exited, code=exited, status=", "process to finish... (failed ",
 	}
 	// signals are those that end jobs, with Linux's numbers and a shell's words for them.
 	signals = [...]struct {
@@ -119,6 +117,32 @@ func exitOf(body string) *Exit {
 	return cmp.Or(exitAfter(text, exitTexts[:]...), shellDeath(text))
 }
 
+// lastWord matches how launchers, test runners and scripts say that a job is over. These are
+// anybody's words, and so count only at the end of a log.
+var lastWord = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)(?:exit ?code:?|exit status|exited with (?:code|status)|return code) \[?(?P<status>\d{1,3})\b` +
+		`|^make.*\] Error (?P<status>\d+)$` +
+		`|(?P<failed>^=* ?\d+ (?:failed|errors?)\b.* in \d|^FAILED \(\w+=\d|status: FAILED|JOB \d+ .*CANCELLED AT` +
+		`|\b(?:training|job(?: '\S+'| \d+)?|run|workload) (?:has )?failed\b)` +
+		`|(?P<passed>^=* ?\d+ passed\b.* in \d)`)
+})
+
+// exitInLastLine reads the last line of a log, or returns nil.
+func exitInLastLine(text string) *Exit {
+	for i, part := range lastWord().FindStringSubmatch(text) {
+		switch name := lastWord().SubexpNames()[i]; {
+		case part == "":
+		case name == "status":
+			return &Exit{Status: number(part)}
+		case name == "failed":
+			return &Exit{Status: UnknownStatus}
+		case name == "passed":
+			return &Exit{}
+		}
+	}
+	return nil
+}
+
 // isReport reports whether a line is the one with the exit code in a report of tpuprobe run.
 func isReport(body string) bool {
 	return strings.HasPrefix(body, "  "+reportExit) || shaped(body, `{"schema":9`) && strings.Contains(body, reportExit)
@@ -159,7 +183,7 @@ func (e Exit) String() string {
 	case e.Signal != "":
 		return "the job was ended by " + e.Signal
 	case e.Status == UnknownStatus:
-		return "the job's script gave up"
+		return "the job was reported as failed"
 	case e.By() != "":
 		return "the job exited with code " + strconv.Itoa(e.Status) + ", which stands for " + e.By()
 	}

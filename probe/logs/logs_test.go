@@ -186,7 +186,7 @@ func TestSteps(t *testing.T) {
 	for text, want := range map[string]int{
 		"step 7": 7, "Step: 7/100 | acc 0.3": 7, "INFO:absl:completed step: 7, seconds: 1": 7, "iter 7: loss 2.1": 7,
 		"{'loss': 2.1, 'global_step': 7}": 7, " 60%|#| 6/10 [00:01, 3it/s, loss=2.3, step=7]": 7,
-		"Epoch 3 | loss=0.5": unnumbered, "eval step 3 loss 2": unnumbered,
+		"Epoch 3 | loss=0.5": unnumbered, "[9] train_loss=0.5": unnumbered, "wandb: loss 0.5": none, "eval step 3 loss 2": unnumbered,
 		"Step 3/10 : RUN pip": none, "saved checkpoint at step 7": none, "warmup_step=7": none, "step 7 failed": none, "it runs in step 7 of the script": none,
 		"WARNING:a:step 7 loss 2": none, "(f pid=1) step 7 loss 2 [repeated 3x across cluster]": none, "step=70_run.sh": none,
 	} {
@@ -215,8 +215,12 @@ func TestALongRunKeepsItsEndsAndItsFirstNaN(t *testing.T) {
 
 func TestExits(t *testing.T) {
 	for text, want := range map[string]*Exit{
-		"EXIT_CODE=3":   {Status: 3},
-		"+ EXIT_CODE=3": nil,
+		"EXIT_CODE=3":                                                       {Status: 3},
+		"+ EXIT_CODE=3":                                                     nil,
+		"ssh exited with return code [255].":                                {Status: 255},
+		"make: *** [Makefile:3: train] Error 2":                             {Status: 2},
+		"=== 1 failed, 3 passed in 0.1s ===":                                {Status: UnknownStatus},
+		"=== 3 passed, 1 warning in 0.1s ===":                               {},
 		"run.sh: line 3: 47 Killed    python a.py":                          {Status: 137, Signal: "SIGKILL"},
 		"srun: error: n1: task 2: Segmentation fault (core dumped)":         {Status: 139, Signal: "SIGSEGV"},
 		"##### Command execution on worker 2 failed with exit status 4.":    {Status: 4},

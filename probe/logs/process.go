@@ -90,6 +90,9 @@ func (w *Writer) add(l *line) {
 	if l.signs != 0 && l.level == NoLevel && strings.Contains(l.body, "Warning: ") { // from Python's warnings
 		l.level = Warning
 	}
+	if l.signs&formSign != 0 {
+		l.body = cmp.Or(exceptionInLine(l), l.body)
+	}
 	s.before.Time = s.End.Time
 	s.sawTime(t)
 	s.End.At = w.at
@@ -389,7 +392,7 @@ func (w *Writer) endRecords(s *stream) {
 	s.processes = nil
 	if n := len(s.lastWords); n > 0 && s.lastWords[n-1].Level != Warning {
 		last := s.lastWords[n-1]
-		if exit := exitAfter(strings.ToLower(last.Text), lastExitTexts[:]...); exit != nil {
+		if exit := exitInLastLine(last.Text); exit != nil {
 			last.Kind, last.Exit = Ended, exit
 		}
 	}

@@ -9,7 +9,7 @@ var (
 	// stepTexts are in the lines of most training loops.
 	stepTexts = [...]string{
 		"tep ", "tep:", "tep=", "tep'", `tep"`, "epoch ", "Epoch ", "epoch:", "Epoch:", "epoch=",
-		"/s, loss=", "/it, loss=", ": loss ",
+		", loss=", ": loss ", " loss: ", " Loss: ", "n_loss=", "n_loss:",
 	}
 	nanTexts = [...]string{
 		"loss nan", "oss: nan", "loss=nan", "oss = nan", "oss': nan", `oss": NaN`, "oss: NaN", "loss=NaN",
@@ -23,8 +23,8 @@ type report struct {
 	nan    bool
 }
 
-// readStep reports whether a line is a loop's report of work done: it has a counter, and
-// starts with it or has a measurement too.
+// readStep reports whether a line is a loop's report of work done: it has a loss, or a counter
+// that it starts with or that has a measurement too.
 func readStep(body string) (r report, isStep bool) {
 	const longest = 1000 // a longer line is a dump of settings
 	if len(body) > longest {
@@ -44,9 +44,8 @@ func readStep(body string) (r report, isStep bool) {
 	if !counts {
 		at, _ = counter(text, "epoch")
 	}
-	isBar := strings.Contains(text, "it/s") || strings.Contains(text, "s/it")
 	switch {
-	case hasLoss && (at >= 0 || isBar):
+	case hasLoss && (at >= 0 || !containsAny(text, "error", "config", "wandb:")): // a tracker's summary follows a failure too
 	case at < 0, containsAny(text, "fail", "error", "checkpoint", "sav", "restor", "resum", "start", "compil", " : "):
 		return r, false // Docker has steps too
 	case !beginsClause(text[:at]) && !hasMeasurement(text[at:]): // it is in a sentence

@@ -34,6 +34,21 @@ func cutHeader(body string) (margin string, ok bool) {
 	return margin, true
 }
 
+// exceptionInLine returns the exception of a whole traceback that stands on one line, as a logger
+// of JSON or a paste leaves it, or "". Below the level of errors, such a line only quotes one.
+func exceptionInLine(l *line) string {
+	before, rest, _ := strings.Cut(l.body, tracebackHeader)
+	end := max(strings.LastIndex(rest, "Error: "), strings.LastIndex(rest, "Exception: "))
+	if end < 0 || l.level < Error && before != "" {
+		return ""
+	}
+	start := strings.LastIndexAny(rest[:end], ` \`)
+	if start >= 0 && rest[start] == '\\' {
+		start++
+	}
+	return rest[start+1:]
+}
+
 // inside returns a line's text without the traceback's margin.
 func (t *traceback) inside(body string) string {
 	if len(body) < len(t.margin) {

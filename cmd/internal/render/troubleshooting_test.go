@@ -53,15 +53,13 @@ func writeTopic(b *bytes.Buffer, topic catalog.Topic, link func(rule string) str
 	fmt.Fprintf(b, "\n## %s\n\n| code | the message has | it means | owner | what to do |\n|---|---|---|---|---|\n", topic.Title)
 	for _, e := range topic.Entries {
 		text := codeSpans(e.Phrases, "<br>or ")
-		if len(e.Phrases) == 0 {
-			text = "any exception, by " + e.Source
-		}
 		if len(e.Also) > 0 {
 			text += "<br>with " + codeSpans(e.Also, " and ")
 		}
-		if len(e.RaisedIn) > 0 {
-			text += "<br>raised in " + codeSpans(e.RaisedIn, " or ")
+		if len(e.Frames) > 0 {
+			text = strings.TrimPrefix(text+"<br>or a frame in "+codeSpans(e.Frames, " or "), "<br>or ")
 		}
+		text = cmp.Or(text, "any exception, by its class and its frames")
 		owner := cmp.Or(string(e.Owner), "-")
 		if e.Role == catalog.Follows {
 			owner += " (follows)"
