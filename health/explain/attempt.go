@@ -24,9 +24,9 @@ type part struct {
 	log    *logs.Log
 	stream *logs.Stream
 	mixed  bool // several workers wrote it, with no labels
-	// lane counts the logs of other workers that stand before it in the same file, as cat leaves them.
-	lane   int
-	events []*event
+	// section counts the logs of other workers that stand before it in the same file, as cat leaves them.
+	section int
+	events  []*event
 
 	ending *event    // the first that ended it or asked it to end, or nil
 	exit   *event    // the first that says that its process is gone, or nil
@@ -44,9 +44,9 @@ func (j *job) split(log *logs.Log, stream *logs.Stream) []*part {
 		if p.restartsAt(e) {
 			last := p.events[len(p.events)-1]
 			p.end, p.routine = last.Last, last.Routine
-			next := &part{log: log, stream: stream, mixed: p.mixed, lane: p.lane, start: cmp.Or(e.Until, e.Time)}
+			next := &part{log: log, stream: stream, mixed: p.mixed, section: p.section, start: cmp.Or(e.Until, e.Time)}
 			if e.Exact && p.end.Time.Sub(e.Time) > skew && e.Time.Sub(stream.First).Abs() < longAfter {
-				next.lane++ // time went back to the start
+				next.section++ // time went back to the start
 			}
 			p = next
 			parts = append(parts, p)
@@ -145,7 +145,7 @@ func (p *part) add(e *event) {
 		}
 	case end.weight == asked && e.Exit != nil && (e.Exit.Preempted || e.Exit.Idle > 0): // it tells who asked
 		p.ending = e
-	case end.weight == asked && e.ends() && isParentsWord(e): // the request was the parent's, to its other children
+	case end.weight == asked && e.ends() && isAboutChild(e): // the request was the parent's, to its other children
 		p.ending = e
 	}
 }
@@ -181,8 +181,8 @@ func outlasts(steps, end *event) bool {
 	return steps.isFlushedWork() && (lasted > longAfter || wasLogged && lasted > startUp)
 }
 
-// isParentsWord reports whether an event is a pool's or a launcher's exception about a child that failed.
-func isParentsWord(e *event) bool {
+// isAboutChild reports whether an event is a pool's or a launcher's exception about a child that failed.
+func isAboutChild(e *event) bool {
 	return e.is("ProcessRaisedException", "ProcessExitedException", "BrokenProcessPool", "ChildFailedError")
 }
 
@@ -212,7 +212,7 @@ func (p *part) finished() bool {
 		end = p.ending.At
 	}
 	for _, e := range slices.Backward(p.before(p.ending)) {
-		isError := e.weight <= general && !e.isRemark() && e.Kind != logs.LastWords
+		isError := e.weight <= general && !e.isOnlyWarning() && e.Kind != logs.LastWords
 		if e.isWork() || isError {
 			return e.Code == catalog.Finished && end-e.Last.At < epilogue
 		}

@@ -53,14 +53,12 @@ func (j *job) blame(round []*attempt) verdict {
 	q := &inquiry{job: j, all: round, byID: map[int]*attempt{}, witness: map[int]*event{}}
 	v := q.summary()
 	q.sort()
-	cause, outcome := q.decide()
-	v.Outcome = outcome
-	switch {
-	case cause.finding != nil:
-		v.Cause = cause.finding.finish()
-		v.followed = q.followed(cause)
-		v.ownFailure = cause.event != nil && cause.event.weight <= unknown && v.Cause.Action != triage.StopHolder
-	case outcome == NoEnd:
+	v.Cause, v.Outcome = q.decide()
+	if c := v.Cause; c != nil {
+		v.followed = q.followed(c)
+		v.ownFailure = c.event.weight <= unknown && c.Action != triage.StopHolder
+		c.finish()
+	} else if v.Outcome == NoEnd {
 		v.suspect = q.suspect()
 	}
 	if v.Outcome != Hung && v.Silent < startUp.Seconds() {
@@ -80,7 +78,7 @@ func (q *inquiry) summary() (v verdict) {
 			silence = a.silence
 		}
 		for _, e := range a.survived {
-			if !e.isRemark() && e.weight <= lostPeer && e.weight != stalled && e.Kind != logs.LastWords {
+			if !e.isOnlyWarning() && e.weight <= lostPeer && e.weight != stalled && e.Kind != logs.LastWords {
 				v.survived = append(v.survived, e)
 			}
 		}
@@ -136,7 +134,7 @@ func (a *attempt) effects() []*event {
 			events = append(append(events, p.ending.root()), p.after(p.ending)...)
 		}
 	}
-	return slices.DeleteFunc(events, func(e *event) bool { return e.weight != lostPeer || e.isRemark() })
+	return slices.DeleteFunc(events, func(e *event) bool { return e.weight != lostPeer || e.isOnlyWarning() })
 }
 
 // namedBy returns the workers that an event's message names.
@@ -159,20 +157,14 @@ func (j *job) namedBy(e *event) []int {
 	return slices.Compact(ids)
 }
 
-// A cause is a finding with the event that it describes, if there is one.
-type cause struct {
-	finding *Finding
-	event   *event
-}
-
 // decide returns the cause and the outcome of the whole attempt.
-func (q *inquiry) decide() (cause, Outcome) {
-	odd := q.oddOnes()
+func (q *inquiry) decide() (*Finding, Outcome) {
+	odd := q.lostPeers()
 	if own := q.ownFailures(len(odd) > 0); len(own) > 0 {
 		return q.blameFirst(own)
 	}
-	hung := those(q.all, func(a *attempt) bool { return a.outcome == Hung })
-	ended := those(q.others, func(a *attempt) bool { return a.lead != nil && a.outcome != Hung })
+	hung := filter(q.all, func(a *attempt) bool { return a.outcome == Hung })
+	ended := filter(q.others, func(a *attempt) bool { return a.lead != nil && a.outcome != Hung })
 	isWatched := slices.ContainsFunc(hung, func(a *attempt) bool { return a.watchdog() != nil })
 	// A worker that was killed while at work is why the others waited.
 	diedFirst := slices.ContainsFunc(ended, func(a *attempt) bool { return a.diedBefore(hung) })
@@ -197,11 +189,11 @@ func (q *inquiry) decide() (cause, Outcome) {
 			outcome = a.outcome
 		}
 	}
-	return cause{}, outcome
+	return nil, outcome
 }
 
-// those returns the items that are wanted.
-func those[T any](all []T, wanted func(T) bool) []T {
+// filter returns the items that are wanted.
+func filter[T any](all []T, wanted func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !wanted(item) })
 }
 
@@ -244,10 +236,10 @@ func (e *event) signature() string {
 
 // blameFirst picks among workers that failed by themselves: one that no other clearly preceded,
 // then one that others name, a sure error before a vague one, and a rare one before a common one.
-func (q *inquiry) blameFirst(own []*attempt) (cause, Outcome) {
+func (q *inquiry) blameFirst(own []*attempt) (*Finding, Outcome) {
 	var deadline time.Time
 	for _, a := range own {
-		if !a.lead.isRemark() {
+		if !a.lead.isOnlyWarning() {
 			deadline = earliestOf(deadline, a.lead.Until)
 		}
 	}
@@ -260,7 +252,7 @@ func (q *inquiry) blameFirst(own []*attempt) (cause, Outcome) {
 		signatures[a] = a.lead.signature()
 		count[signatures[a]]++
 	}
-	hasEnded := func(a *attempt) bool { return a.ending != nil || a.lead.weight <= general && !a.lead.isRemark() }
+	hasEnded := func(a *attempt) bool { return a.ending != nil || a.lead.weight <= general && !a.lead.isOnlyWarning() }
 	origin := slices.MinFunc(own, func(a, b *attempt) int {
 		return cmp.Or(first(hasEnded(a), hasEnded(b)), first(isEarly(a), isEarly(b)), first(q.isNamed(a), q.isNamed(b)),
 			first(isSure(a), isSure(b)), cmp.Compare(count[signatures[a]], count[signatures[b]]),
@@ -288,7 +280,7 @@ func (q *inquiry) blameFirst(own []*attempt) (cause, Outcome) {
 	} else if len(f.Subjects.Workers) == 0 {
 		q.nameInMixed(f, origin)
 	}
-	return cause{f, origin.lead}, origin.outcome
+	return f, origin.outcome
 }
 
 func shortened(text string) string {
@@ -302,7 +294,7 @@ func shortened(text string) string {
 func (q *inquiry) isNamed(a *attempt) bool { return q.witness[a.id] != nil }
 
 // blameEnded picks among workers that were ended, with nobody failing or missing a peer.
-func (q *inquiry) blameEnded(ended []*attempt) (cause, Outcome) {
+func (q *inquiry) blameEnded(ended []*attempt) (*Finding, Outcome) {
 	// A kill that is on most workers is a launcher's, after whatever is on the few.
 	count := map[string]int{}
 	key := func(a *attempt) string {
@@ -318,7 +310,7 @@ func (q *inquiry) blameEnded(ended []*attempt) (cause, Outcome) {
 			cmp.Compare(x.weight, y.weight), byTime(x, y))
 	})
 	if origin.lead.isInterrupt() {
-		return cause{}, Stopped
+		return nil, Stopped
 	}
 	f := origin.lead.finding()
 	for _, a := range ended {
@@ -341,11 +333,11 @@ func (q *inquiry) blameEnded(ended []*attempt) (cause, Outcome) {
 	if last := origin.lastWarning(); last != nil && origin.lead.weight != asked && last != origin.lead {
 		f.note("the last warning before it: %s:%d  %s", last.File, last.Line, shortened(last.Text))
 	}
-	return cause{f, origin.lead}, outcome
+	return f, outcome
 }
 
 // followed returns what came of the cause: on other workers their leads, or on the only one its effects.
-func (q *inquiry) followed(c cause) (events []*event) {
+func (q *inquiry) followed(c *Finding) (events []*event) {
 	for _, a := range q.all {
 		if len(q.all) == 1 {
 			events = a.effects()
@@ -354,12 +346,12 @@ func (q *inquiry) followed(c cause) (events []*event) {
 		}
 	}
 	blamed := map[int]bool{logs.NoWorker: true}
-	for _, id := range c.finding.Subjects.Workers {
+	for _, id := range c.Subjects.Workers {
 		blamed[id] = true
 	}
 	return slices.DeleteFunc(events, func(e *event) bool {
 		isVictim := e.weight == lostPeer && len(q.all) > 1
-		return !isVictim && (e == c.event || e.code() == c.finding.Code && (blamed[e.host.id] || e.weight == asked))
+		return !isVictim && (e == c.event || e.code() == c.Code && (blamed[e.host.id] || e.weight == asked))
 	})
 }
 

@@ -45,7 +45,7 @@ func (j *job) findCause(a *attempt) {
 		a.lead = a.lastError()
 	}
 	isHung := a.isHung(ended)
-	if a.lead != nil && (a.lead.isBare() || isHung && a.lead.weight > unknown) {
+	if a.lead != nil && (a.lead.givesNoCause() || isHung && a.lead.weight > unknown) {
 		a.lead = cmp.Or(a.deadHelper(), a.lead)
 	}
 	switch {
@@ -113,16 +113,16 @@ func (p *part) lead() *event {
 	for i, e := range p.after(p.ending) {
 		e = e.root()
 		switch {
-		case e.weight == nothing, e.isRemark(), e.Kind == logs.LastWords, lead.weight == specific:
+		case e.weight == nothing, e.isOnlyWarning(), e.Kind == logs.LastWords, lead.weight == specific:
 		case lead.weight == wrapper && i == 0 && e.Kind == logs.Exception && e.At-lead.Last.At <= adjacent:
 			e.quoted, lead = true, e // Ray and PyTorch quote a child's traceback after their own
-		case lead.isBare():
+		case lead.givesNoCause():
 			if e.weight <= lostPeer || lead.weight == exitOnly && e.weight < exitOnly {
 				lead = e
 			}
 		case e.weight == lostPeer && lead.lostConnection():
 			lead = e
-		case p.mixed && isVictim(lead) && lead.weight != asked && (e.ends() || e.raised == untold):
+		case p.mixed && isVictim(lead) && lead.weight != asked && (e.ends() || e.raised == notKnown):
 			// Another worker's own failure, or its kill, may be written after a victim's word.
 			if e.weight <= unknown && !isVictim(e) || e.weight <= general && lead.weight > general {
 				lead = e
@@ -136,7 +136,7 @@ func (p *part) lead() *event {
 func (a *attempt) explain(lead *event) *event {
 	best := lead
 	for _, e := range a.open {
-		if explains(e, lead) && (best == lead || byTelling(e, best) < 0) {
+		if explains(e, lead) && (best == lead || bySpecificity(e, best) < 0) {
 			best = e
 		}
 	}
@@ -151,13 +151,13 @@ func explains(e, lead *event) bool {
 	switch {
 	case e == lead, lead.quoted, lead.Kind == logs.LastWords, e.weight != specific && isClearlyBefore(lead, e):
 		return false
-	case e.isRemark() && e.weight != stalled: // it must be the last thing before an error that says little
+	case e.isOnlyWarning() && e.weight != stalled: // it must be the last thing before an error that says little
 		saysLittle := lead.weight == wrapper || lead.weight == general && lead.fromRuntime()
-		return isBeside && saysLittle && e.weight <= general && e.weight < lead.weight && !isPassing(e)
+		return isBeside && saysLittle && e.weight <= general && e.weight < lead.weight && !isRetried(e)
 	case e.isHardware(): // a job whose chip has died can fail with any error
 		return !lead.isHardware() && (lead.fromRuntime() || lead.weight != specific && !lead.isOwnMistake())
 	case e.Kind == logs.LastWords:
-		return e.entry != nil && lead.isBare()
+		return e.entry != nil && lead.givesNoCause()
 	case lead.weight == asked: // only a sure failure is why it was ended
 		isLoss := e.weight == lostPeer && !e.entry.LastResort && !lead.isInterrupt()
 		return e.weight <= general || e.weight == stalled || e.weight == unknown && isChild || isLoss
@@ -169,7 +169,7 @@ func explains(e, lead *event) bool {
 		return false
 	case e.weight == lostPeer: // whatever breaks right after a peer is lost breaks because of that
 		return isBefore && e.At > lead.Routine.At && !e.entry.LastResort && !lead.isOwnMistake()
-	case lead.waited():
+	case lead.isSymptom():
 		return e.weight <= unknown && e.raised == inHelper || e.weight == specific && e.level != logs.NoLevel
 	}
 	return lead.fromRuntime() && e.weight < lead.weight
@@ -177,29 +177,29 @@ func explains(e, lead *event) bool {
 
 func (e *event) isHardware() bool { return e.weight == specific && e.entry.Owner == triage.Hardware }
 
-// waited reports whether an exception is one that code raises when another thread or process fails it.
-func (e *event) waited() bool {
-	isSymptom := e.is("RuntimeError", "Empty", "EOFError", "BrokenPipeError", "CancelledError", "StopIteration")
-	return !e.fromRuntime() && e.weight == unknown && (isSymptom || strings.Contains(e.Class(), "Timeout"))
+// isSymptom reports whether an exception is one that code raises when another thread or process fails it.
+func (e *event) isSymptom() bool {
+	ofWaiting := e.is("RuntimeError", "Empty", "EOFError", "BrokenPipeError", "CancelledError", "StopIteration")
+	return !e.fromRuntime() && e.weight == unknown && (ofWaiting || strings.Contains(e.Class(), "Timeout"))
 }
 
-// isBare reports whether an event says that something failed, and not what.
-func (e *event) isBare() bool { return e.weight == wrapper || e.weight == exitOnly }
+// givesNoCause reports whether an event says that something failed, and not what.
+func (e *event) givesNoCause() bool { return e.weight == wrapper || e.weight == exitOnly }
 
-// isPassing reports whether an error is one that programs try again after.
-func isPassing(e *event) bool {
+// isRetried reports whether an error is one that programs try again after.
+func isRetried(e *event) bool {
 	return e.entry != nil && (e.entry.Owner == triage.Platform && !e.entry.Stops || e.entry.Survivable)
 }
 
-// byTelling orders errors by how much they tell, and then by time.
-func byTelling(a, b *event) int {
+// bySpecificity orders errors by how much they tell, and then by time.
+func bySpecificity(a, b *event) int {
 	isGeneral := func(e *event) bool { return e.entry == nil || e.entry.General }
-	return cmp.Or(first(!a.isRemark(), !b.isRemark()), first(a.Kind != logs.LastWords, b.Kind != logs.LastWords),
-		cmp.Compare(a.telling(), b.telling()), first(!isGeneral(a), !isGeneral(b)), byTime(a, b))
+	return cmp.Or(first(!a.isOnlyWarning(), !b.isOnlyWarning()), first(a.Kind != logs.LastWords, b.Kind != logs.LastWords),
+		cmp.Compare(a.specificity(), b.specificity()), first(!isGeneral(a), !isGeneral(b)), byTime(a, b))
 }
 
-// telling is an event's weight, except that a traceback which nothing caught tells as much as a kind of cause.
-func (e *event) telling() weight {
+// specificity is an event's weight, except that a traceback which nothing caught tells as much as a kind of cause.
+func (e *event) specificity() weight {
 	if e.weight == unknown && len(e.Frames) > 0 && e.raised != caught && !e.fromRuntime() {
 		return general
 	}
@@ -228,15 +228,15 @@ func (a *attempt) lastError() *event {
 			return worked && !isSure || !e.isLast() || e.log.Kind == logs.Libtpu
 		case isThread(e) && e.lostConnection(): // a tracker's thread outlives its service as a job ends
 			return worked
-		case e.isRemark():
-			return e.level == logs.Info || e.entry == nil || e.entry.LastResort || isPassing(e)
+		case e.isOnlyWarning():
+			return e.level == logs.Info || e.entry == nil || e.entry.LastResort || isRetried(e)
 		}
-		return e.weight == wrapper && isPassing(e) && worked
+		return e.weight == wrapper && isRetried(e) && worked
 	})
 	if len(failures) == 0 {
 		return nil
 	}
-	lead := slices.MinFunc(failures, byTelling)
+	lead := slices.MinFunc(failures, bySpecificity)
 	return a.explain(lead)
 }
 

@@ -30,7 +30,7 @@ const (
 type raising int
 
 const (
-	untold   raising = iota // it is no exception, or its traceback lacks the start
+	notKnown raising = iota // it is no exception, or its traceback lacks the start
 	inMain                  // it ended the main process
 	inHelper                // it ended a thread or a child process
 	caught                  // some code caught and printed it
@@ -90,7 +90,7 @@ func (e *event) first() *event {
 func raisingOf(e *event) raising {
 	intro := e.first().Before.Text
 	if len(e.Frames) == 0 {
-		return untold
+		return notKnown
 	}
 	top := e.Frames[len(e.Frames)-1]
 	isCell := strings.HasPrefix(top.File, "Cell In") || strings.Contains(top.File, "ipython-input")
@@ -110,7 +110,7 @@ func raisingOf(e *event) raising {
 	case e.Whole:
 		return caught
 	}
-	return untold
+	return notKnown
 }
 
 // interpret finds an event's entry and weight.
@@ -241,14 +241,6 @@ func isHang(e *catalog.Entry) bool { return e != nil && e.Rule == "job-hang" }
 
 func (j *job) interpretExit(e *event) {
 	x := e.Exit
-	signal := x.By()
-	if x.Asked != "" {
-		signal = x.Asked
-	}
-	code := map[string]string{
-		"SIGINT": "interrupted", "SIGPIPE": "interrupted", "SIGTERM": "sigterm", "SIGHUP": "sigterm", "SIGKILL": "sigkill",
-		"SIGSEGV": "segfault", "SIGBUS": "bus-error", "SIGILL": "illegal-instruction", "SIGABRT": "aborted",
-	}[signal]
 	if e.cited.Text == "" && e.Kind == logs.Ended {
 		e.cited.Text = x.String()
 	}
@@ -259,12 +251,7 @@ func (j *job) interpretExit(e *event) {
 	case x.Crashed:
 		e.weight = exitOnly
 	default:
-		if x.Preempted {
-			code = "preempted"
-		} else if code == "" && x.Asked != "" {
-			code = "sigterm"
-		}
-		e.entry, e.weight = j.entries[cmp.Or(code, e.Code)], exitOnly
+		e.entry, e.weight = j.entries[cmp.Or(codeOfExit(x), e.Code)], exitOnly
 		if e.entry == nil { // a script may give its reason as it exits
 			e.entry = j.Catalog.Kind(e.Text)
 			e.inferred = e.entry != nil
@@ -273,6 +260,22 @@ func (j *job) interpretExit(e *event) {
 			e.weight = weightOf(e.entry)
 		}
 	}
+}
+
+// codeOfExit returns the code of the request or the signal that ended a process, or "".
+func codeOfExit(x *logs.Exit) string {
+	switch signal := cmp.Or(x.Asked, x.By()); {
+	case x.Preempted:
+		return "preempted"
+	case signal == "SIGINT", signal == "SIGPIPE":
+		return "interrupted"
+	case signal == "SIGTERM", signal == "SIGHUP", x.Asked != "":
+		return "sigterm"
+	}
+	return map[string]string{
+		"SIGKILL": "sigkill", "SIGSEGV": "segfault", "SIGBUS": "bus-error",
+		"SIGILL": "illegal-instruction", "SIGABRT": "aborted",
+	}[x.By()]
 }
 
 // ends reports whether an event is the end of a job's process.
@@ -286,8 +289,8 @@ func (e *event) ends() bool {
 	return e.raised == inMain && !e.handled && e.weight != nothing
 }
 
-// isRemark reports whether the program that logged an event did not take it for an error.
-func (e *event) isRemark() bool {
+// isOnlyWarning reports whether the program that logged an event did not take it for an error.
+func (e *event) isOnlyWarning() bool {
 	isOptionalImport := e.raised == caught && e.is("ImportError", "ModuleNotFoundError", "AttributeError")
 	return e.level == logs.Info || e.level == logs.Warning || isOptionalImport
 }

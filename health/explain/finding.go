@@ -33,6 +33,8 @@ type Finding struct {
 	Line int       `json:"line"`
 	Time time.Time `json:"time,omitzero"`
 	Text string    `json:"text"`
+
+	event *event // that it describes, while the workers are ranked
 }
 
 // Where is the frame that matters.
@@ -61,17 +63,20 @@ func (e *event) code() string {
 	return e.entry.Code
 }
 
+// cite returns a finding whose evidence is an event's line.
+func (e *event) cite(f triage.Finding) *Finding {
+	return &Finding{Finding: f, File: e.File, Line: e.cited.Line, Time: e.Time, Text: e.cited.Text, event: e}
+}
+
 // finding describes an event, without its workers.
 func (e *event) finding() *Finding {
-	f := &Finding{
-		Finding: triage.Kind{Code: e.code()}.Fail(e.unknownSummary(), "read the log around this line"),
-		Where:   e.where(), File: e.File, Line: e.cited.Line, Time: e.Time, Text: e.cited.Text,
-	}
-	if e.Kind == logs.Ended && e.entry == nil {
-		f.Fix = "have the job log why it exits"
-	}
+	f := e.cite(triage.Kind{Code: e.code()}.Fail(e.unknownSummary(), "read the log around this line"))
+	f.Where = e.where()
 	entry := e.entry
 	if entry == nil {
+		if e.Kind == logs.Ended {
+			f.Fix = "have the job log why it exits"
+		}
 		return f
 	}
 	message := e.Message()
@@ -121,8 +126,8 @@ func (e *event) unknownSummary() string {
 
 // add makes the host of an event one of those that a finding concerns. finish must follow.
 func (f *Finding) add(w *worker, rank int) {
-	if id := w.id; id != logs.NoWorker || rank != logs.NoWorker {
-		f.Subjects.Workers = append(f.Subjects.Workers, cmp.Or(id+1, rank+1)-1)
+	if id := w.idOr(rank); id != logs.NoWorker {
+		f.Subjects.Workers = append(f.Subjects.Workers, id)
 	}
 	if w.name != "" {
 		f.Hosts = append(f.Hosts, w.name)
@@ -134,6 +139,7 @@ func (f *Finding) note(format string, args ...any) {
 }
 
 func (f *Finding) finish() *Finding {
+	f.event = nil
 	slices.Sort(f.Subjects.Workers)
 	slices.Sort(f.Hosts)
 	f.Subjects.Workers, f.Hosts = slices.Compact(f.Subjects.Workers), slices.Compact(f.Hosts)
@@ -149,7 +155,7 @@ func (e *event) rank() int {
 }
 
 // grouped returns one finding for each code, earliest first, with all hosts that have it.
-func (j *job) grouped(events []*event) (found []Finding) {
+func grouped(events []*event) (found []Finding) {
 	index := map[string]int{}
 	for _, e := range slices.SortedStableFunc(slices.Values(events), byTime) {
 		i, known := index[e.code()]

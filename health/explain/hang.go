@@ -31,26 +31,19 @@ func (a *attempt) watchdog() *event {
 }
 
 // blameHang returns the cause of a hang in which no worker has an error of its own.
-func (q *inquiry) blameHang(hung []*attempt) cause {
-	stacks, hasStacks := q.compareStacks()
-	stalls, hasStalls := q.compareStalls()
-	switch {
-	case hasStacks && (!hasStalls || len(stacks.finding.Subjects.Workers) > 0):
-		return stacks
-	case hasStalls:
-		return stalls
-	}
+func (q *inquiry) blameHang(hung []*attempt) *Finding {
+	stacks, stalls := q.compareStacks(), q.compareStalls()
 	shown := cmp.Or(hung[0].watchdog(), hung[0].lead)
-	if shown.weight == stalled && shown.entry != nil {
-		return cause{shown.finding(), shown}
+	switch {
+	case stacks != nil && (stalls == nil || len(stacks.Subjects.Workers) > 0):
+		return stacks
+	case stalls != nil:
+		return stalls
+	case shown.weight == stalled && shown.entry != nil:
+		return shown.finding()
 	}
-	kind := triage.Kind{Code: Hang}
-	f := &Finding{
-		Finding: kind.Fail("the job stood still, and the logs do not show where",
-			"run tpuprobe stacks on each host while it hangs, or start it with tpuprobe run, which then does"),
-		File: shown.File, Line: shown.cited.Line, Time: shown.Time, Text: shown.cited.Text,
-	}
-	return cause{f, shown}
+	return shown.cite(triage.Kind{Code: Hang}.Fail("the job stood still, and the logs do not show where",
+		"run tpuprobe stacks on each host while it hangs, or start it with tpuprobe run, which then does"))
 }
 
 // A dump is the last stacks of one worker, or none.
@@ -67,7 +60,7 @@ func (q *inquiry) dumps() (dumps []dump) {
 		for _, p := range a.parts {
 			for _, e := range p.events {
 				if e.Kind == logs.Dump {
-					last[cmp.Or(a.id+1, e.Worker+1)-1] = e
+					last[a.idOr(e.Worker)] = e
 				} else if e.Kind == logs.Steps && !p.mixed && (p.ending == nil || e.At < p.ending.At) {
 					clear(last)
 				}
@@ -85,7 +78,7 @@ func (q *inquiry) dumps() (dumps []dump) {
 }
 
 // compareStacks names the workers whose Python stacks show that they hold up the others.
-func (q *inquiry) compareStacks() (cause, bool) {
+func (q *inquiry) compareStacks() *Finding {
 	dumps := q.dumps()
 	stacks := make([]snapshot.Stacks, len(dumps))
 	for i, d := range dumps {
@@ -95,7 +88,7 @@ func (q *inquiry) compareStacks() (cause, bool) {
 	}
 	c := hang.Compare(stacks)
 	if len(c.Unread) == len(dumps) {
-		return cause{}, false
+		return nil
 	}
 	who := func(indexes []int) string {
 		var ids []int
@@ -112,13 +105,14 @@ func (q *inquiry) compareStacks() (cause, bool) {
 		}
 		return fmt.Sprintf("%s and %d more", dumps[indexes[0]].name, len(ids)-1)
 	}
-	summary, details := c.Describe(who)
-	f := &Finding{Finding: triage.Kind{Code: Hang}.Fail(summary, "look at what the line above waits for", details...)}
 	shown := dumps[slices.IndexFunc(dumps, func(d dump) bool { return d.event != nil })]
 	suspects := c.Suspects
 	if len(suspects) > 0 {
 		shown = dumps[suspects[0]]
-	} else if few := len(c.Unread); few > 0 && 2*few < len(dumps) {
+	}
+	summary, details := c.Describe(who)
+	f := shown.cite(triage.Kind{Code: Hang}.Fail(summary, "look at what the line above waits for", details...))
+	if few := len(c.Unread); len(suspects) == 0 && few > 0 && 2*few < len(dumps) {
 		// tpuprobe run prints stacks only of a job that shows no work.
 		suspects, f.Summary = c.Unread, "the others wait for "+who(c.Unread)+", where no stacks were logged"
 		f.Fix = "read that log: its job may have died, or be busy alone for longer than the limit"
@@ -133,8 +127,7 @@ func (q *inquiry) compareStacks() (cause, bool) {
 	if c.Where.File != "" {
 		f.Where = whereOf(c.Where, shown.log)
 	}
-	f.File, f.Line, f.Time, f.Text = shown.File, shown.Line, shown.Time, shown.Text
-	return cause{f, shown.event}, true
+	return f
 }
 
 // A stall is libtpu's report that a worker's cores do not move.
@@ -175,10 +168,10 @@ func (q *inquiry) stalls() (stalls []stall) {
 
 // compareStalls suspects the few workers whose cores stand elsewhere than the rest, as libtpu's own
 // tool does, or else the few that report no stall, and so have launched nothing.
-func (q *inquiry) compareStalls() (cause, bool) {
+func (q *inquiry) compareStalls() *Finding {
 	stalls := q.stalls()
 	if len(stalls) == 0 {
-		return cause{}, false
+		return nil
 	}
 	at, reported := map[string][]int{}, map[int]bool{}
 	for _, s := range stalls {
@@ -223,7 +216,7 @@ func (q *inquiry) compareStalls() (cause, bool) {
 		f.Owner, f.Action, f.Inferred = triage.Job, triage.FixJob, true
 		f.Fix = "the cores wait for data: check the loader and its storage"
 	}
-	return cause{f, shown.event}, true
+	return f
 }
 
 // workersText returns ids as "workers 0-1, 3", or "" if none is known.

@@ -12,8 +12,8 @@ import (
 
 // This file finds the worker that the others lost, where no log has a failure of its own.
 
-// oddOnes returns the few workers that did not miss a peer while others did, and so are that peer.
-func (q *inquiry) oddOnes() []*attempt {
+// lostPeers returns the few workers that did not miss a peer while others did, and so are that peer.
+func (q *inquiry) lostPeers() []*attempt {
 	if len(q.victims) == 0 {
 		return nil
 	}
@@ -36,10 +36,10 @@ func (q *inquiry) oddOnes() []*attempt {
 		func(a *attempt) bool { return a.lead != nil && a.lead.weight != asked },
 		func(*attempt) bool { return true },
 	} {
-		few := those(odd, keep)
+		few := filter(odd, keep)
 		if len(few) > 0 && len(few) <= len(q.victims) {
 			earliest := slices.MinFunc(few, func(a, b *attempt) int { return a.lastSpoke().Compare(b.lastSpoke()) })
-			return those(few, func(a *attempt) bool { return a.lastSpoke().Sub(earliest.lastSpoke()) <= skew })
+			return filter(few, func(a *attempt) bool { return a.lastSpoke().Sub(earliest.lastSpoke()) <= skew })
 		}
 	}
 	return nil
@@ -66,12 +66,12 @@ func (q *inquiry) endedFirst(a *attempt) bool {
 }
 
 // blameLost returns the cause where some workers only tell of another's failure.
-func (q *inquiry) blameLost(odd []*attempt) (cause, Outcome) {
-	ended := those(odd, func(a *attempt) bool { return a.lead != nil && a.lead.weight != stalled && q.endedFirst(a) })
+func (q *inquiry) blameLost(odd []*attempt) (*Finding, Outcome) {
+	ended := filter(odd, func(a *attempt) bool { return a.lead != nil && a.lead.weight != stalled && q.endedFirst(a) })
 	if len(ended) > 0 {
 		return q.blameEnded(ended)
 	}
-	victim := slices.MinFunc(q.victims, func(a, b *attempt) int { return byTelling(a.lead, b.lead) })
+	victim := slices.MinFunc(q.victims, func(a, b *attempt) int { return bySpecificity(a.lead, b.lead) })
 	shown := victim.lead
 	var ids []int
 	for _, a := range odd {
@@ -103,16 +103,16 @@ func (q *inquiry) blameLost(odd []*attempt) (cause, Outcome) {
 			f.note("no log here shows the first failure: add those of the other hosts")
 		}
 	}
-	return cause{f, shown}, victim.outcome
+	return f, victim.outcome
 }
 
 // lostWorkers returns those that others name first and whose logs are missing, or else the few ids
 // that the logs skip, or else any that others name first.
 func (q *inquiry) lostWorkers() []int {
 	namedFirst := func(ids []int) []int {
-		return those(ids, func(id int) bool { return q.witness[id] == q.witness[ids[0]] })
+		return filter(ids, func(id int) bool { return q.witness[id] == q.witness[ids[0]] })
 	}
-	if missing := those(q.named, func(id int) bool { return q.byID[id] == nil }); len(missing) > 0 {
+	if missing := filter(q.named, func(id int) bool { return q.byID[id] == nil }); len(missing) > 0 {
 		return namedFirst(missing)
 	}
 	size := len(q.peers)

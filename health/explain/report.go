@@ -1,14 +1,20 @@
 // Package explain judges the records of a job's logs. It never reads.
 //
-// It works in this order: event.go gives each record its meaning, attempt.go splits a log at
-// restarts and decides how each attempt ended, worker.go puts one host's logs together, cause.go
-// asks why the host's attempt ended, and blame.go and hang.go rank all hosts.
+// A record meets the files in this order:
+//
+//   - event.go and structure.go give it a meaning, from the catalogue or from its class and frames;
+//   - attempt.go splits its log at restarts, and finds what ended each attempt;
+//   - worker.go puts together the logs of one host, and then the hosts of one attempt;
+//   - survival.go sets aside the errors that the job outlived, and cause.go picks the host's cause;
+//   - blame.go ranks the hosts, with lost.go where they only miss a peer and hang.go where they wait;
+//   - finding.go words the result.
 package explain
 
 import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tpuprobe/tpuprobe/health/catalog"
@@ -109,14 +115,14 @@ func Judge(all []logs.Log, o Options) Report {
 		}
 	}
 	v := verdicts[shown]
-	r.Attempt, r.Followed, r.Suspect, r.Notes = v.Attempt, append(r.Followed, j.grouped(v.followed)...), v.suspect, v.notes
+	r.Attempt, r.Followed, r.Suspect, r.Notes = v.Attempt, append(r.Followed, grouped(v.followed)...), v.suspect, v.notes
 	if shown < len(verdicts)-1 {
 		r.Notes = append(r.Notes, "the job was started again after this, and made no progress")
 	}
 	if r.Shown = shown; !o.Now.IsZero() && !v.End.IsZero() {
 		r.Age = o.Now.Sub(v.End)
 	}
-	r.Survived = j.grouped(v.survived)
+	r.Survived = grouped(v.survived)
 	return r
 }
 
@@ -129,15 +135,14 @@ func (r Report) Err() error {
 		return errors.New("there is no log to read")
 	}
 	const most = 3
-	err := errors.New("no log could be read")
-	separator := ":"
+	var reasons []string
 	for _, u := range r.Unread[:min(len(r.Unread), most)] {
-		err, separator = fmt.Errorf("%w%s %s: %s", err, separator, u.File, u.Reason), ";"
+		reasons = append(reasons, u.File+": "+u.Reason)
 	}
 	if more := len(r.Unread) - most; more > 0 {
-		err = fmt.Errorf("%w; and %d more", err, more)
+		reasons = append(reasons, fmt.Sprintf("and %d more", more))
 	}
-	return err
+	return errors.New("no log could be read: " + strings.Join(reasons, "; "))
 }
 
 // A State is what the output of a job that still runs shows.

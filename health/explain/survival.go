@@ -71,16 +71,16 @@ func wentOn(e *event, end, routine logs.Place) bool {
 	switch {
 	case e.Kind == logs.Dump && e.Process == "": // some jobs print their stacks every few minutes
 		return lines >= 100
-	case e.weight == stalled, e.entry != nil && e.entry.Owner == triage.Hardware && !e.isRemark():
+	case e.weight == stalled, e.entry != nil && e.entry.Owner == triage.Hardware && !e.isOnlyWarning():
 		return false
 	case e.level == logs.Info:
 		return lines > adjacent+adjacent
-	case isKnown && !e.isRemark(), e.raised == inHelper && !isThread(e):
+	case isKnown && !e.isOnlyWarning(), e.raised == inHelper && !isThread(e):
 		return lasted >= 2*time.Minute || lines >= 1000
 	case routine.At <= e.Last.At:
 		return lines >= 100
 	}
-	return lasted >= 10*time.Second || lines >= 20 || e.Last.Time.IsZero() && (e.isRemark() || lines >= 10)
+	return lasted >= 10*time.Second || lines >= 20 || e.Last.Time.IsZero() && (e.isOnlyWarning() || lines >= 10)
 }
 
 func isThread(e *event) bool {
@@ -100,7 +100,7 @@ func (j *job) concerns(a *attempt, e *event) bool {
 	}
 	mayBeJob := containsAny(strings.ToLower(e.Text), "(python", "(pt_", "(ray", "(vllm", "(ipython")
 	if a.ending != nil {
-		mayBeJob = a.ending.isBare() || a.ending.weight == killed
+		mayBeJob = a.ending.givesNoCause() || a.ending.weight == killed
 	}
 	switch {
 	case isKill && !mayBeJob:

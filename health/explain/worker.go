@@ -27,6 +27,14 @@ type worker struct {
 	attempts []*attempt // the last first
 }
 
+// idOr returns a worker's id, or if it has none the rank that one of its lines gives.
+func (w *worker) idOr(rank int) int {
+	if w.id == logs.NoWorker {
+		return rank
+	}
+	return w.id
+}
+
 // An attempt is one run of the job on one worker, in all logs that tell of it.
 type attempt struct {
 	*worker
@@ -57,7 +65,7 @@ func newJob(all []logs.Log, o Options) *job {
 			stream := &log.Streams[k]
 			for _, p := range j.split(log, stream) {
 				who := identify(log, stream, names)
-				who.lane = p.lane
+				who.section = p.section
 				w := known[who]
 				if w == nil {
 					w = &worker{id: logs.NoWorker}
@@ -117,9 +125,9 @@ func stem(name string) string {
 }
 
 type identity struct {
-	worker int
-	name   string
-	lane   int
+	worker  int
+	name    string
+	section int
 }
 
 func identify(log *logs.Log, stream *logs.Stream, names map[int]string) identity {
@@ -201,7 +209,7 @@ func (w *worker) findAttempts() {
 		slices.Reverse(a.parts)
 	}
 	last := w.attempts[0]
-	last.parts = append(last.parts, those(w.parts, (*part).isKernel)...)
+	last.parts = append(last.parts, filter(w.parts, (*part).isKernel)...)
 }
 
 // isOpen reports whether a part may have gone on for any time after the last that it gives.

@@ -48,7 +48,8 @@ func (a Activity) verbs() (one, many string) {
 	case Stopped:
 		return "is stopped", "are stopped"
 	case Crashed:
-		return "has already crashed or ended and waits in JAX's exit hook", "have already crashed or ended and wait in JAX's exit hook"
+		return "has already crashed or ended and waits in JAX's exit hook",
+			"have already crashed or ended and wait in JAX's exit hook"
 	case Exiting:
 		return "has left its program and waits to exit", "have left their program and wait to exit"
 	case Loading:
@@ -188,9 +189,11 @@ func inLibrary(frames []snapshot.Frame) (doing Activity) {
 		case pkg == "jax" && hasAny(function, "compile _cache_read _cache_write lower_ trace_to_jaxpr"):
 			return Compiling
 		case doing != Unknown:
-		case pkg == "jax" && !hasAny(f.File, "serialization traceback_util profiler"), pkg == "torch_xla" && !strings.Contains(f.File, "loader"):
+		case pkg == "jax" && !hasAny(f.File, "serialization traceback_util profiler"),
+			pkg == "torch_xla" && !strings.Contains(f.File, "loader"):
 			doing = Device
-		case oneOf(pkg, "grain datasets tensorflow_datasets webdataset array_record"), hasAny(f.File, "tensorflow/python/data/ torch/utils/data/"):
+		case oneOf(pkg, "grain datasets tensorflow_datasets webdataset array_record"),
+			hasAny(f.File, "tensorflow/python/data/ torch/utils/data/"):
 			doing = Loading
 		case oneOf(pkg, "orbax tensorstore") || strings.Contains(f.File, "serialization"):
 			doing = Saving

@@ -79,7 +79,8 @@ func Moved(a, b snapshot.Stacks) bool {
 // launcher, in a Ray actor, or while all wait for a save in the background.
 func (c *Comparison) lookBeyond(mains []member) {
 	main := c.groups[0]
-	if inOwnStep := main.activity.mayAwaitPeers() && slices.ContainsFunc(main.members[0].thread.Frames, snapshot.Frame.Own); inOwnStep {
+	inOwnCode := slices.ContainsFunc(main.members[0].thread.Frames, snapshot.Frame.Own)
+	if inOwnCode && main.activity.mayAwaitPeers() {
 		return
 	}
 	for _, peers := range c.sideThreads(mains) {
@@ -119,7 +120,8 @@ func (c *Comparison) sideThreads(mains []member) (byEntry [][]member) {
 
 // programFrames leaves out those of Python and of JAX, in which workers that wait at one line differ.
 func programFrames(t snapshot.Thread) []snapshot.Frame {
-	return slices.DeleteFunc(slices.Clone(t.Frames), func(f snapshot.Frame) bool { return oneOf(f.Package(), "python jax jaxlib numpy") })
+	isBelow := func(f snapshot.Frame) bool { return oneOf(f.Package(), "python jax jaxlib numpy") }
+	return slices.DeleteFunc(slices.Clone(t.Frames), isBelow)
 }
 
 // lineOf leaves out the folder, which may differ between hosts.

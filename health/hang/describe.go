@@ -57,20 +57,21 @@ func (c Comparison) summary(who func([]int) string) string {
 		for _, g := range c.groups[c.blamed:] {
 			n += len(g.members)
 		}
-		suspects, rest := who(c.Suspects)+" "+does(len(c.Suspects), c.Activity), phrase.OneOrMany(n, "the other ", "the others ")
+		suspects, rest := who(c.Suspects), phrase.OneOrMany(n, "the other", "the others")
 		if others == Native { // where the others of a hang wait with no frame, it is nearly always that
 			others = Device
 		}
 		if c.Activity == others || c.Activity == Native && others == Device {
-			return who(c.Suspects) + phrase.OneOrMany(len(c.Suspects), " waits", " wait") + " at another line than " + strings.TrimSpace(rest)
+			return suspects + phrase.OneOrMany(len(c.Suspects), " waits", " wait") + " at another line than " + rest
 		}
-		return suspects + ", while " + rest + does(n, others)
+		return suspects + " " + does(len(c.Suspects), c.Activity) + ", while " + rest + " " + does(n, others)
 	case len(c.groups) > 1:
 		return "the workers stand at " + phrase.Count(len(c.groups), "place") + ", and nothing tells which holds up the others"
 	case len(all) == 1:
 		return who(all) + " " + does(1, c.Activity) + ", at " + lineOf(c.Where)
 	case len(c.Unread) > 0:
-		return who(all) + " " + does(len(all), c.Activity) + ", at " + lineOf(c.Where) + "; there is no stack of " + who(c.Unread)
+		return who(all) + " " + does(len(all), c.Activity) + ", at " + lineOf(c.Where) +
+			"; there is no stack of " + who(c.Unread)
 	default:
 		return "all workers " + does(len(all), c.Activity) + ", at " + lineOf(c.Where)
 	}
@@ -103,7 +104,8 @@ func (c Comparison) anchor(g *group) snapshot.Frame {
 	}
 	t := g.members[0].thread
 	apart := slices.DeleteFunc(programFrames(t), func(f snapshot.Frame) bool {
-		return slices.ContainsFunc(other.members[0].thread.Frames, func(o snapshot.Frame) bool { return lineOf(o) == lineOf(f) })
+		isSame := func(o snapshot.Frame) bool { return lineOf(o) == lineOf(f) }
+		return slices.ContainsFunc(other.members[0].thread.Frames, isSame)
 	})
 	return innermost(apart, programFrames(t), t.Frames)
 }

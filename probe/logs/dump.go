@@ -21,38 +21,39 @@ type dump struct {
 }
 
 // dumpLine takes the lines of a dump of stacks.
-func (m moment) dumpLine() bool {
-	p, text := m.p, strings.TrimSpace(m.l.body)
-	if p.dump == nil && (m.l.signs&formSign == 0 || !m.beginDump(text)) {
+func (c cursor) dumpLine() bool {
+	p, text := c.p, strings.TrimSpace(c.l.body)
+	if p.dump == nil && (c.l.signs&formSign == 0 || !c.beginDump(text)) {
 		return false
 	}
 	const mostLines = 4000
 	d := p.dump
 	if d.lines++; text != "" && (d.lines > mostLines || !d.add(safe(text, 2*briefText))) {
-		m.w.endDump(p)
+		c.w.endDump(p)
 		return false
 	}
-	d.record.Last.At, m.w.watch = m.w.at, max(m.w.watch, linesAfter)
+	d.record.Last.At = c.w.at
+	c.w.readOn()
 	return true
 }
 
-func (m moment) beginDump(text string) bool {
+func (c cursor) beginDump(text string) bool {
 	d := new(dump)
 	isOurs := shaped(text, "Process 9") && new(snapshot.DumpReader).Add(text)
-	isSpys := strings.HasPrefix(text, dumpTexts[1]) && shaped(m.s.before.Text, "Process 9")
-	isCrash := m.p.open != nil && m.p.open.Kind == Crash
+	isSpys := strings.HasPrefix(text, dumpTexts[1]) && shaped(c.s.before.Text, "Process 9")
+	isCrash := c.p.open != nil && c.p.open.Kind == Crash
 	if !isOurs && !isSpys && (isCrash || !strings.HasSuffix(text, faultThread)) {
 		return false
 	}
-	d.record = m.record(Dump)
+	d.record = c.record(Dump)
 	d.record.Text, d.record.Stacks = safe(text, briefText), new(snapshot.Stacks)
 	if isOurs {
 		d.ours = new(snapshot.DumpReader)
 	} else if isSpys {
-		d.add(m.s.before.Text)
+		d.add(c.s.before.Text)
 	}
-	m.p.dump, m.p.open = d, nil
-	m.w.keep(m.s, d.record)
+	c.p.dump, c.p.open = d, nil
+	c.w.keep(c.s, d.record)
 	return true
 }
 

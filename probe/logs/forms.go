@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 )
 
 // The forms of a failure that tell nothing of its cause, and so are in no vocabulary.
@@ -60,7 +59,8 @@ func formPhrases() (phrases []phrase) {
 		"Killed", "Terminated", "Aborted  ", "Segmentation fault", "Bus error", "Illegal instruction", "(core dumped)")
 	add(stepSign, stepTexts[:]...)
 	add(nanSign, nanTexts[:]...)
-	add(factSign, slices.Concat(idTexts[:], peerTexts[:], versionTexts[:], []string{createdHeader, machineHeader, zoneHeader})...)
+	add(factSign, slices.Concat(idTexts[:], peerTexts[:], versionTexts[:])...)
+	add(factSign, createdHeader, machineHeader, zoneHeader)
 	return phrases
 }
 
@@ -120,11 +120,15 @@ func exitOf(body string) *Exit {
 // lastWord matches how launchers, test runners and scripts say that a job is over. These are
 // anybody's words, and so count only at the end of a log.
 var lastWord = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)(?:exit ?code:?|exit status|exited with (?:code|status)|return code) \[?(?P<status>\d{1,3})\b` +
-		`|^make.*\] Error (?P<status>\d+)$` +
-		`|(?P<failed>^=* ?\d+ (?:failed|errors?)\b.* in \d|^FAILED \(\w+=\d|status: FAILED|JOB \d+ .*CANCELLED AT` +
-		`|\b(?:training|job(?: '\S+'| \d+)?|run|workload) (?:has )?failed\b)` +
-		`|(?P<passed>^=* ?\d+ passed\b.* in \d)`)
+	return regexp.MustCompile("(?i)" + strings.Join([]string{
+		`(?:exit ?code:?|exit status|exited with (?:code|status)|return code) \[?(?P<status>\d{1,3})\b`,
+		`\b(?P<failed>training|job(?: '\S+'| \d+)?|run|workload) (?:has )?failed\b`,
+		`^make.*\] Error (?P<status>\d+)$`,
+		`^=* ?\d+ (?:(?P<failed>failed|errors?)|(?P<passed>passed))\b.* in \d`, // pytest
+		`^(?P<failed>FAILED) \(\w+=\d`,                                         // unittest
+		`\(status: (?P<failed>FAILED)`,                                         // SkyPilot
+		`JOB \d+ .*(?P<failed>CANCELLED) AT`,                                   // Slurm
+	}, "|"))
 })
 
 // exitInLastLine reads the last line of a log, or returns nil.
@@ -215,56 +219,4 @@ func exitWorker(text string) int {
 		}
 	}
 	return NoWorker
-}
-
-// fromRun reads a line of tpuprobe run. What it saw is evidence, and what it made of that is not.
-func (p *process) fromRun(text string) (Kind, *Exit) {
-	pending := &p.exit
-	wordAfter := func(before string) string {
-		_, rest, _ := strings.Cut(text, before)
-		word, unit, _ := strings.Cut(rest, " ")
-		if unit == "s" || unit == "ms" {
-			word += unit
-		}
-		return strings.TrimRight(word, ".,:;")
-	}
-	has := func(prefix string) bool { return strings.HasPrefix(text, prefix) }
-	const exited, signalled, idle = "the job exited with code ", "the job was ended by ", "the job has shown no sign of work for "
-	switch {
-	case has(exited), has(signalled):
-		exit, by := *pending, exitBySignal(wordAfter(signalled))
-		if exit.Status, exit.Signal = by.Status, strings.Clone(by.Signal); has(exited) {
-			exit.Status, _ = numberAfter(text, exited)
-		}
-		exit.Took, _ = time.ParseDuration(wordAfter(" after "))
-		*pending = Exit{}
-		return Ended, &exit
-	case has(idle):
-		long, _ := time.ParseDuration(wordAfter(idle))
-		p.idle = long
-		return Idle, &Exit{Idle: long}
-	case has("the job is stopped"):
-		return Idle, new(Exit)
-	case has("the job shows work again"), has("the job goes on"):
-		return Steps, nil
-	case has("ending the job, which has crashed"):
-		pending.Crashed = true
-	case has("ending the job"):
-		pending.Idle = max(p.idle, time.Second)
-		return Asked, new(*pending)
-	case has("the job was told to end by "):
-		pending.Asked = strings.Clone(wordAfter(" by "))
-		return Asked, new(*pending)
-	case has("the host is being preempted"):
-		pending.Preempted = true
-		return Asked, new(*pending)
-	}
-	return Message, nil
-}
-
-// isRunsOpinion reports whether a line is of the explanation that an earlier release of
-// tpuprobe run printed, without a prefix, after the exit.
-func isRunsOpinion(body string) bool {
-	label, _, _ := strings.Cut(body, " ")
-	return slices.Contains([]string{"CAUSE", "THEN", "OLDER", "NOTE", "GAP"}, label) || shaped(body, "       ")
 }

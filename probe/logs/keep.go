@@ -169,11 +169,11 @@ func (r *Record) size() int {
 }
 
 // excerpt returns a safe copy of the line's text, or of the part of a long one that has its phrase.
-func (m moment) excerpt(text string) string {
-	size := m.w.reader.budget.text
-	for _, i := range m.w.found {
-		phrase := m.w.reader.options.Vocabulary.Phrases[i].Text
-		if len(text) <= size || m.l.code == "" || strings.Index(text, phrase) <= size/2 {
+func (c cursor) excerpt(text string) string {
+	size := c.w.reader.budget.text
+	for _, i := range c.w.found {
+		phrase := c.w.reader.options.Vocabulary.Phrases[i].Text
+		if len(text) <= size || c.l.code == "" || strings.Index(text, phrase) <= size/2 {
 			continue
 		}
 		masked := snapshot.MaskSecrets(text) // while it still has the words before a secret

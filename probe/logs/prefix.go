@@ -239,9 +239,7 @@ func (l *line) cutBracket() bool {
 	case isMachineName(inside):
 		l.host = inside
 	case l.level != NoLevel && strings.Contains(inside, ":") && isDigit(inside[len(inside)-1]): // [file.py:12]
-	case isAddress(inside):
-		return false
-	case strings.Contains(inside, ".") && strings.Trim(inside, " .0123456789") == "": // dmesg's uptime
+	case strings.Count(inside, ".") == 1 && strings.Trim(inside, " .0123456789") == "": // dmesg's uptime
 	default:
 		return false
 	}

@@ -9,8 +9,6 @@ import (
 const (
 	maxStreams   = 16384 // in one log
 	maxProcesses = 64    // of one stream, that are in the middle of a record
-	maxMoreLines = 16
-	maxLastWords = 3
 )
 
 // A stream is a Stream while it is read.
@@ -96,7 +94,7 @@ func (w *Writer) add(l *line) {
 	s.before.Time = s.End.Time
 	s.sawTime(t)
 	s.End.At = w.at
-	at := moment{w, s, w.processOf(s, l), l, t}
+	at := cursor{w, s, w.processOf(s, l), l, t}
 	if at.ownLine() || at.dumpLine() || at.tracebackLine() {
 		return
 	}
@@ -121,9 +119,9 @@ func (s *stream) sawTime(t time.Time) {
 	s.waiting = nil
 }
 
-// A moment is a line with all that it may belong to. Each method that ends in Line reports
+// A cursor is a line with all that it may belong to. Each method that ends in Line reports
 // whether it took the line.
-type moment struct {
+type cursor struct {
 	w    *Writer
 	s    *stream
 	p    *process
@@ -132,256 +130,24 @@ type moment struct {
 }
 
 // record returns a new record that begins at the line.
-func (m moment) record(kind Kind) *Record {
+func (c cursor) record(kind Kind) *Record {
 	r := &Record{
-		Kind: kind, Level: m.l.level, Worker: m.l.rank - 1, Process: m.p.name, File: m.w.log.Name, Line: m.w.line,
-		Place: m.s.End, Exact: !m.time.IsZero(), Before: m.s.before.safe(), Routine: m.s.Routine,
+		Kind: kind, Level: c.l.level, Worker: c.l.rank - 1, Process: c.p.name, File: c.w.log.Name, Line: c.w.line,
+		Place: c.s.End, Exact: !c.time.IsZero(), Before: c.s.before.safe(), Routine: c.s.Routine,
 	}
 	if r.Exact {
-		r.Time = m.time // in joined logs, a later line may be older
+		r.Time = c.time // in joined logs, a later line may be older
 	}
 	return r
 }
 
 // quote makes the line a record's text.
-func (m moment) quote(r *Record, text string) *Record {
-	r.Line, r.Text = m.w.line, m.excerpt(text)
-	if m.l.use != Progress {
-		r.Code = m.l.code
+func (c cursor) quote(r *Record, text string) *Record {
+	r.Line, r.Text = c.w.line, c.excerpt(text)
+	if c.l.use != Progress {
+		r.Code = c.l.code
 	}
 	return r
-}
-
-// ownLine takes the lines of tpuprobe run.
-func (m moment) ownLine() bool {
-	if !m.l.fromRun {
-		m.p.afterRun = m.p.afterRun && isRunsOpinion(m.l.body)
-		return m.p.afterRun
-	}
-	m.w.watch = max(m.w.watch, linesAfter)
-	if m.dumpLine() {
-		return true
-	}
-	kind, exit := m.p.fromRun(m.l.body)
-	switch kind {
-	case Steps:
-		m.step(report{})
-	case Ended, Asked, Idle:
-		r := m.record(kind)
-		r.Text, r.Exit = safe(m.l.body, briefText), exit
-		m.w.keep(m.s, r)
-		m.w.processOf(m.s, &line{}).afterRun = kind == Ended
-	default:
-		return true
-	}
-	if m.l.rank > 0 {
-		m.w.declare(m.l.rank - 1)
-	}
-	return true
-}
-
-// tracebackLine takes the lines of a traceback, up to its exception.
-func (m moment) tracebackLine() bool {
-	p, body := m.p, m.l.body
-	if p.trace != nil && m.w.at-p.trace.at > maxGap {
-		m.w.endProcess(m.s, p)
-	}
-	margin, isHeader := "", false
-	if m.l.signs&formSign != 0 {
-		margin, isHeader = cutHeader(body)
-	}
-	// What follows a crash is where it happened, and frames with no header begin a traceback that was cut.
-	crashed := p.open != nil && p.open.Kind == Crash
-	if isHeader || p.trace == nil && !crashed && isFrame(m.l) {
-		// An unfinished traceback is dropped: two processes wrote at once, or one is nested.
-		p.trace = &traceback{record: m.record(Exception), margin: strings.Clone(m.w.brief(margin)), at: m.w.at}
-		p.trace.record.Whole, p.trace.record.Link = isHeader, p.link
-		m.quote(p.trace.record, body)
-		p.open, p.link, m.w.watch = nil, NoLink, max(m.w.watch, linesAfter)
-		if isHeader {
-			return true
-		}
-	}
-	t := p.trace
-	if t == nil || m.l.level != NoLevel && m.l.level != t.record.Level {
-		return false
-	}
-	text := t.inside(body)
-	isException, isStack := t.take(text)
-	if isException || isStack {
-		t.at, m.w.watch = m.w.at, max(m.w.watch, linesAfter)
-	}
-	if isException {
-		r := m.quote(t.record, text)
-		if r.Link == Follows && t.raises {
-			r.Link = Wraps
-		}
-		p.trace, p.open, m.s.before = nil, m.w.keep(m.s, r), Before{}
-	}
-	return isException || isStack
-}
-
-// isFrame reports whether a line is a frame, at little cost where it is none.
-func isFrame(l *line) bool {
-	if l.signs&formSign == 0 && !shaped(l.body, "File ") && !shaped(l.body, "Cell In") && !shaped(l.body, "[/") {
-		return false
-	}
-	_, ok := parseFrame(l.body)
-	return ok
-}
-
-// stepLine takes a line that shows work.
-func (m moment) stepLine() bool {
-	l := m.l
-	known := l.code != "" && l.use == Progress
-	if l.signs&(stepSign|nanSign) == 0 || l.code != "" && !known {
-		return false
-	}
-	r, isStep := readStep(l.body)
-	if kind, _ := formOf(l); kind != Message || !known && (!isStep || l.level > Info) {
-		return false
-	}
-	m.step(r)
-	return true
-}
-
-func (m moment) step(report report) {
-	s := m.s
-	for _, p := range s.processes {
-		if p.trace != nil && m.w.at-p.trace.at > linesAfter {
-			m.w.endProcess(s, p) // so that it stands before the steps that followed it
-		}
-	}
-	if n := len(s.Records); n == 0 || s.Records[n-1].Kind != Steps {
-		r := m.record(Steps)
-		r.Run, r.Before = new(Run), Before{}
-		m.w.keep(s, r)
-	}
-	r := s.Records[len(s.Records)-1]
-	r.Run.add(report, m.time)
-	r.Last, m.p.open, s.lastWords = Place{s.End.At, cmp.Or(m.time, s.End.Time)}, nil, s.lastWords[:0]
-	m.w.steps, m.w.nan = r.Run.Count, r.Run.NaN.Form != ""
-}
-
-// messageLine takes a line that begins a message, or goes on with one.
-func (m moment) messageLine() bool {
-	p, l := m.p, m.l
-	if link := linkOf(l.body); link != NoLink {
-		p.link, p.open, m.w.watch = link, nil, max(m.w.watch, linesAfter)
-		return true
-	}
-	kind, exit := formOf(l)
-	if m.continues(kind) {
-		m.extend()
-		return true
-	}
-	p.open = nil
-	if kind == Message && (l.code == "" || l.use != Notable) || isCode(l.body) {
-		return false
-	}
-	r := m.quote(m.record(kind), l.body)
-	if r.Exit = exit; exit != nil {
-		r.Worker = max(r.Worker, exitWorker(l.body))
-	}
-	if kind == Fatal && r.Code == "" {
-		r.Before = Before{Text: safe(strings.TrimSuffix(l.raw, l.body), briefText), Time: r.Before.Time} // names the source file
-	}
-	if isReport(l.body) {
-		r.Text, r.Code = exit.String(), ""
-	}
-	if kept := m.w.keep(m.s, r); kept == r && exit == nil {
-		p.open = r
-	}
-	m.w.watch = max(m.w.watch, linesAfter)
-	return true
-}
-
-// continues reports whether the line goes on with the open message: it has no prefix of its
-// own, or the same one again, as vLLM writes them.
-func (m moment) continues(kind Kind) bool {
-	r, l := m.p.open, m.l
-	if r == nil || m.w.at-r.Last.At > linesAfter {
-		return false
-	}
-	last := r.Text
-	if n := len(r.More); n > 0 {
-		last = r.More[n-1]
-	}
-	announced := strings.HasSuffix(last, ":")
-	switch {
-	case kind == Ended, kind == Crash, kind == Exception && !(announced && isStatus(l.body)):
-		return false
-	case kind == Fatal:
-		return r.Kind == Fatal && l.level == NoLevel && strings.Contains(l.body, "stack trace")
-	case l.level != NoLevel:
-		return l.level == r.Level && len(r.Frames) > 0 && r.Kind == Exception && m.s.End.Time.Sub(r.Time) <= time.Second
-	case r.Level == Info, r.Level == Warning:
-		return announced || strings.TrimLeft(l.body, " \t") != l.body
-	}
-	return true
-}
-
-// extend adds the line to the open message.
-func (m moment) extend() {
-	r, l := m.p.open, m.l
-	text := strings.TrimSpace(l.body)
-	frame, isFrame := parseNativeFrame(text)
-	if !isFrame && r.Kind == Crash {
-		// faulthandler prints the threads one by one, and marks the one that crashed.
-		if frame, isFrame = parseFrame(text); strings.HasPrefix(text, "Current thread ") {
-			r.Frames = nil
-		}
-	}
-	const mostFrames = 24
-	switch {
-	case isFrame:
-		if frame.Function != "" && len(r.Frames) < mostFrames && r.Kind != Exception {
-			r.Frames = append(r.Frames, frame)
-		}
-	case text == "":
-		return
-	case isCode(text):
-	case l.code != "" && l.use == Notable && len(r.Parts) < maxMoreLines/4:
-		r.Parts = append(r.Parts, Part{l.code, m.w.line, m.excerpt(text)})
-		fallthrough
-	case len(r.More) < maxMoreLines:
-		r.More = append(r.More, safe(text, m.w.reader.budget.text/4))
-	default:
-		m.p.open = nil
-		if l.code != "" {
-			m.messageLine()
-		}
-		return
-	}
-	r.Last.At, m.w.watch = m.w.at, max(m.w.watch, linesAfter)
-	m.w.spend(min(len(text), maxText))
-}
-
-// otherLine notes a line that belongs to no record.
-func (m moment) otherLine() {
-	s, l := m.s, m.l
-	isHarmless := l.code != "" && l.use == Harmless
-	switch {
-	case l.level == Info:
-		if s.lastWords = s.lastWords[:0]; !isSaving(l.body) {
-			s.Routine = s.End
-		}
-	case isHarmless, strings.TrimSpace(l.body) == "", l.level == NoLevel && (l.body[0] == ' ' || l.body[0] == '\t'):
-	default:
-		// The oldest one's memory is used again, as most lines pass through here.
-		var r *Record
-		if len(s.lastWords) < maxLastWords {
-			r = new(Record)
-		} else {
-			r = s.lastWords[0]
-			s.lastWords = append(s.lastWords[:0], s.lastWords[1:]...)
-		}
-		*r = Record{
-			Kind: LastWords, Level: l.level, Worker: l.rank - 1, File: m.w.log.Name, Line: m.w.line, Text: m.w.brief(l.body),
-			Place: s.End, Exact: !m.time.IsZero(), Routine: s.Routine,
-		}
-		s.lastWords = append(s.lastWords, r)
-	}
 }
 
 // endRecords keeps what a stream's processes were in the middle of, and its last words.

@@ -3,6 +3,7 @@ package logs
 import (
 	"cmp"
 	"errors"
+	"io"
 	"io/fs"
 	"maps"
 	"path"
@@ -66,12 +67,12 @@ func NewReader(o Options) *Reader {
 	return &Reader{options: o, byName: map[string]*Writer{}, budget: budget{records: maxRecords, text: maxText}}
 }
 
-// libtpuPrefix starts the name of each of libtpu's logs.
-const libtpuPrefix = "tpu_driver."
+// LibtpuPrefix starts the name of each of libtpu's logs.
+const LibtpuPrefix = "tpu_driver."
 
 // Open begins a log.
 func (r *Reader) Open(source Source) *Writer {
-	if source.Kind == Output && strings.HasPrefix(path.Base(source.Name), libtpuPrefix) {
+	if source.Kind == Output && strings.HasPrefix(path.Base(source.Name), LibtpuPrefix) {
 		source.Kind = Libtpu
 	}
 	// A time without a year is within the last year, unless Since asks for older ones.
@@ -101,6 +102,9 @@ func (r *Reader) Unread(name string, err error) {
 
 // reason words an error without the path, which its log's name tells.
 func reason(err error) string {
+	if errors.Is(err, io.ErrUnexpectedEOF) { // as each library reports a file that was not saved whole
+		return "it is cut short"
+	}
 	if inPath, ok := errors.AsType[*fs.PathError](err); ok {
 		err = inPath.Err
 	}

@@ -2,9 +2,13 @@
 // such as a traceback, a run of steps or an exit status. It judges none of them, and its
 // memory does not grow with a log's size or with the length of a line.
 //
-// A line passes through the files in this order: phrases.go finds the few lines that matter,
-// scan.go cuts them out, prefix.go takes off what launchers and loggers put before them,
-// process.go adds them to a record, and keep.go stores that. Package input opens the files.
+// Package input opens the files. A line then meets the files here in this order:
+//
+//   - phrases.go finds the few lines that matter, and scan.go cuts them out;
+//   - prefix.go and stamp.go take off what launchers and loggers put before the text;
+//   - process.go offers it to run.go, dump.go, traceback.go, steps.go and message.go, until one takes it;
+//   - keep.go stores the record, within a budget of memory;
+//   - reader.go, once all logs are read, gives each its year and, with worker.go, its worker.
 package logs
 
 import (

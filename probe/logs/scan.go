@@ -64,6 +64,9 @@ func (w *Writer) parse(text []byte, hits []hit) {
 	}
 }
 
+// readOn has the next few lines parsed, as they may belong to the record at hand.
+func (w *Writer) readOn() { w.watch = max(w.watch, linesAfter) }
+
 // nextLines returns the next part of a text, from at on, that must be parsed.
 func (w *Writer) nextLines(text []byte, at int, hits []hit) (from, until int) {
 	isStep := func(h hit) bool { return h.sign == stepSign || h.sign == nanSign && w.nan }

@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"strings"
 	"time"
 )
@@ -21,6 +22,39 @@ type report struct {
 	number int
 	form   string // empty if it has no number that counts the job's steps
 	nan    bool
+}
+
+// stepLine takes a line that shows work.
+func (c cursor) stepLine() bool {
+	l := c.l
+	known := l.code != "" && l.use == Progress
+	if l.signs&(stepSign|nanSign) == 0 || l.code != "" && !known {
+		return false
+	}
+	r, isStep := readStep(l.body)
+	if kind, _ := formOf(l); kind != Message || !known && (!isStep || l.level > Info) {
+		return false
+	}
+	c.step(r)
+	return true
+}
+
+func (c cursor) step(report report) {
+	s := c.s
+	for _, p := range s.processes {
+		if p.trace != nil && c.w.at-p.trace.at > linesAfter {
+			c.w.endProcess(s, p) // so that it stands before the steps that followed it
+		}
+	}
+	if n := len(s.Records); n == 0 || s.Records[n-1].Kind != Steps {
+		r := c.record(Steps)
+		r.Run, r.Before = new(Run), Before{}
+		c.w.keep(s, r)
+	}
+	r := s.Records[len(s.Records)-1]
+	r.Run.add(report, c.time)
+	r.Last, c.p.open, s.lastWords = Place{s.End.At, cmp.Or(c.time, s.End.Time)}, nil, s.lastWords[:0]
+	c.w.steps, c.w.nan = r.Run.Count, r.Run.NaN.Form != ""
 }
 
 // readStep reports whether a line is a loop's report of work done: it has a loss, or a counter
@@ -80,7 +114,8 @@ func counter(text, word string) (at, number int) {
 		}
 		at, from = from+i, from+i+len(word)
 		before := text[:at]
-		isWord := at == 0 || !isNameByte(text[at-1]) || strings.HasSuffix(before, "global_") || strings.HasSuffix(before, "train_")
+		isMainCount := strings.HasSuffix(before, "global_") || strings.HasSuffix(before, "train_")
+		isWord := at == 0 || !isNameByte(text[at-1]) || isMainCount
 		value := strings.TrimLeft(text[from:], `'":= `)
 		number, rest, ok := cutNumber(value, 12)
 		if ok && isWord && len(value) < len(text[from:]) && !shaped(rest, ".9") && (rest == "" || !isNameByte(rest[0])) {

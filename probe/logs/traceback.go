@@ -25,6 +25,58 @@ type traceback struct {
 	raises     bool // the innermost frame's code is a raise statement
 }
 
+// tracebackLine takes the lines of a traceback, up to its exception.
+func (c cursor) tracebackLine() bool {
+	p, body := c.p, c.l.body
+	if p.trace != nil && c.w.at-p.trace.at > maxGap {
+		c.w.endProcess(c.s, p)
+	}
+	margin, isHeader := "", false
+	if c.l.signs&formSign != 0 {
+		margin, isHeader = cutHeader(body)
+	}
+	// What follows a crash is where it happened, and frames with no header begin a traceback that was cut.
+	crashed := p.open != nil && p.open.Kind == Crash
+	if isHeader || p.trace == nil && !crashed && isFrame(c.l) {
+		// An unfinished traceback is dropped: two processes wrote at once, or one is nested.
+		p.trace = &traceback{record: c.record(Exception), margin: strings.Clone(c.w.brief(margin)), at: c.w.at}
+		p.trace.record.Whole, p.trace.record.Link = isHeader, p.link
+		c.quote(p.trace.record, body)
+		p.open, p.link = nil, NoLink
+		c.w.readOn()
+		if isHeader {
+			return true
+		}
+	}
+	t := p.trace
+	if t == nil || c.l.level != NoLevel && c.l.level != t.record.Level {
+		return false
+	}
+	text := t.inside(body)
+	isException, isStack := t.take(text)
+	if isException || isStack {
+		t.at = c.w.at
+		c.w.readOn()
+	}
+	if isException {
+		r := c.quote(t.record, text)
+		if r.Link == Follows && t.raises {
+			r.Link = Wraps
+		}
+		p.trace, p.open, c.s.before = nil, c.w.keep(c.s, r), Before{}
+	}
+	return isException || isStack
+}
+
+// isFrame reports whether a line is a frame, at little cost where it is none.
+func isFrame(l *line) bool {
+	if l.signs&formSign == 0 && !shaped(l.body, "File ") && !shaped(l.body, "Cell In") && !shaped(l.body, "[/") {
+		return false
+	}
+	_, ok := parseFrame(l.body)
+	return ok
+}
+
 // cutHeader reports whether a line begins a traceback, and returns what stands before the header.
 func cutHeader(body string) (margin string, ok bool) {
 	margin, rest, ok := strings.Cut(body, tracebackHeader)
@@ -77,7 +129,8 @@ func (t *traceback) take(text string) (isException, isStack bool) {
 	}
 	code := strings.TrimLeft(text, " ->0123456789")
 	t.raises = t.raises || strings.HasPrefix(code, "raise ")
-	isStack = indented || t.afterFrame && text == "" || shaped(text, "->") || shaped(text, "--") && strings.Contains(text, "-> ")
+	hasArrow := shaped(text, "->") || shaped(text, "--") && strings.Contains(text, "-> ") // IPython's, at the line
+	isStack = indented || hasArrow || t.afterFrame && text == ""
 	t.afterFrame = isStack || t.afterFrame && isBar
 	return false, isStack || isCode(text)
 }

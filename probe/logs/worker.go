@@ -177,7 +177,7 @@ func (s *Stream) label() string {
 // and the words before it. The number is an id only if other names differ in it alone.
 func numbered(name string) (pattern string, id int) {
 	parts := words(name)
-	if len(parts) == 0 || strings.HasPrefix(name, libtpuPrefix) { // libtpu's files end in a pid
+	if len(parts) == 0 || strings.HasPrefix(name, LibtpuPrefix) { // libtpu's files end in a pid
 		return "", NoWorker
 	}
 	if word := strings.TrimRight(parts[0], "0123456789"); word != "" && word != parts[0] {

@@ -14,7 +14,9 @@ import (
 const maxOfLevel = 24
 
 // started has libtpu's words for a TPU that has come up. What it logged before them it got past.
-var started = [...]string{"Successfully started ICI network session", "Finished initializing TPU system", "Sufficient slices active"}
+var started = [...]string{
+	"Successfully started ICI network session", "Finished initializing TPU system", "Sufficient slices active",
+}
 
 type keptLine struct {
 	text, shape string
@@ -34,7 +36,9 @@ func excerpt(log io.Reader) ([]string, error) {
 		}
 		switch {
 		case own == 'I':
-			if last = line; len(kept) > 0 && slices.ContainsFunc(started[:], func(s string) bool { return strings.Contains(line, s) }) {
+			last = line
+			has := func(text string) bool { return strings.Contains(line, text) }
+			if len(kept) > 0 && slices.ContainsFunc(started[:], has) {
 				kept = kept[:0]
 			}
 		case strings.TrimSpace(line) == "", level == 'I' && (line[0] == ' ' || line[0] == '\t'):

@@ -25,7 +25,8 @@ type kernelLog struct {
 func ReadKernelLog(ctx context.Context, in *source.Input) {
 	fact := source.ReadFact(ctx, in.FS, snapshot.SourceKernelLog, readKmsg)
 	if log, ok := fact.Get(); ok {
-		in.Snapshot.KernelEvents, in.Snapshot.KernelLog = snapshot.Known(log.events, fact.Origin()), snapshot.Known(log.agentCrashes, fact.Origin())
+		in.Snapshot.KernelEvents = snapshot.Known(log.events, fact.Origin())
+		in.Snapshot.KernelLog = snapshot.Known(log.agentCrashes, fact.Origin())
 		return
 	}
 	in.Snapshot.KernelEvents = snapshot.Missing[[]snapshot.KernelEvent](fact.Gap(), fact.Origin())

@@ -124,8 +124,8 @@ func (x *export) end(err error) error {
 // parseTime reads the forms of the API, of BigQuery and of a spreadsheet. One without a zone is in UTC.
 func parseTime(s string) (time.Time, bool) {
 	s = strings.Replace(strings.TrimSuffix(strings.TrimSpace(s), " UTC"), " ", "T", 1)
-	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05"} {
-		if t, err := time.Parse(layout, s); err == nil {
+	for _, zone := range [...]string{"Z07:00", "Z0700", "Z07", ""} {
+		if t, err := time.Parse("2006-01-02T15:04:05"+zone, s); err == nil {
 			return t.UTC(), true
 		}
 	}

@@ -152,8 +152,7 @@ func (in *Input) passOverOld(src logs.Source) bool {
 		return false
 	}
 	in.reported++
-	_, end := in.open(src)
-	end(nil)
+	in.open(src).Close(nil)
 	return true
 }
 

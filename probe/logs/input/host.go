@@ -14,9 +14,6 @@ import (
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
-// libtpuPrefix starts the name of each of libtpu's logs.
-const libtpuPrefix = "tpu_driver."
-
 // LibtpuLogs returns the paths that are named as libtpu's logs are: in a folder and, as GKE
 // puts them under the container's name, one folder down. There can be thousands, so it
 // looks at none of them. Open them with [hostfs.FS.OpenRegular].
@@ -31,7 +28,7 @@ func libtpuLogs(h hostfs.FS, dir string, depth int) (paths []string, err error) 
 	}
 	names, err := h.List(dir)
 	for _, name := range names {
-		if strings.HasPrefix(name, libtpuPrefix) {
+		if strings.HasPrefix(name, logs.LibtpuPrefix) {
 			paths = append(paths, path.Join(dir, name))
 		} else if depth > 0 {
 			below, _ := libtpuLogs(h, path.Join(dir, name), depth-1) // another user's folder is not this job's
@@ -152,12 +149,12 @@ func (in *Input) readKernelLog(ctx context.Context, h hostfs.FS, start Start) {
 	first := 1 + slices.IndexFunc(records, func(r KernelRecord) bool {
 		return r.Number == start.kernel.Number && r.Text == start.kernel.Text
 	})
-	w, end := in.open(logs.Source{Name: kmsg, Kind: logs.Kernel, Local: true})
+	w := in.open(logs.Source{Name: kmsg, Kind: logs.Kernel, Local: true})
 	for i, r := range records[first:] {
 		if now := time.Now(); !start.time.IsZero() && (r.Time.Before(start.time) || r.Time.After(now)) {
 			r.Time = now // its stamp has drifted, so all that is known is that it is new
 		}
 		w.Entry(logs.Entry{Line: first + i + 1, Time: r.Time, Text: r.Text})
 	}
-	end(nil)
+	w.Close(nil)
 }

@@ -128,26 +128,12 @@ func (in *Input) expect(name string, ifNothing error, read func()) {
 
 func (in *Input) unread(name string, err error) {
 	in.reported++
-	in.reader.Unread(name, reason(err))
+	in.reader.Unread(name, err)
 }
 
-// open begins a log. The function ends it, with what kept it from being read to its end.
-func (in *Input) open(src logs.Source) (*logs.Writer, func(error)) {
+func (in *Input) open(src logs.Source) *logs.Writer {
 	in.opened = append(in.opened, src)
-	w := in.reader.Open(src)
-	return w, func(err error) {
-		if w.Close(reason(err)); err != nil {
-			in.reported++
-		}
-	}
-}
-
-// reason gives plain words for what each library reports of a file that was not saved whole.
-func reason(err error) error {
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return errors.New("it is cut short")
-	}
-	return err
+	return in.reader.Open(src)
 }
 
 // finish settles what depends on all names.

@@ -106,14 +106,13 @@ func isLogName(name string, certainEnd bool) bool {
 	case "":
 		return certainEnd && slices.Contains([]string{"log", "out", "err", "output", "stdout", "stderr"}, base) && base != inUse
 	}
-	return certainEnd && strings.HasPrefix(base, libtpuPrefix)
+	return certainEnd && strings.HasPrefix(base, logs.LibtpuPrefix)
 }
 
 // readQuoted makes a log of each file that a text quotes, and one of its other lines.
 func (in *Input) readQuoted(src logs.Source, text io.Reader, split splitter) error {
 	type log struct {
 		*logs.Writer
-		end   func(error)
 		lines int
 	}
 	open := map[string]*log{}
@@ -127,8 +126,7 @@ func (in *Input) readQuoted(src logs.Source, text io.Reader, split splitter) err
 			if q.file != "" {
 				one = member(src, q.file)
 			}
-			w, end := in.open(one)
-			open[q.file] = &log{Writer: w, end: end}
+			open[q.file] = &log{Writer: in.open(one)}
 		}
 		if l := open[q.file]; l != nil && isQuote {
 			if l.lines++; q.file != "" {
@@ -139,7 +137,7 @@ func (in *Input) readQuoted(src logs.Source, text io.Reader, split splitter) err
 		}
 	})
 	for _, l := range open {
-		l.end(nil)
+		l.Close(nil)
 	}
 	return err
 }

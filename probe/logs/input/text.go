@@ -19,7 +19,7 @@ const maxEntry = 1 << 20
 
 var errNotText = errors.New("it is not text in UTF-8, or in UTF-16 with a byte order mark")
 
-// readText reads a file that is not packed. It returns an error if that makes no log at all.
+// readText reads a file that is not packed. It returns what kept it from being read to its end.
 func (in *Input) readText(src logs.Source, data *bufio.Reader) error {
 	data, head, err := plainText(data)
 	switch {
@@ -46,14 +46,14 @@ func (in *Input) readText(src logs.Source, data *bufio.Reader) error {
 			return in.readQuoted(src, data, split)
 		}
 	}
-	w, end := in.open(src)
+	w := in.open(src)
 	if read != nil {
 		err = read(data, func(e logs.Entry) { in.reported++; w.Entry(e) })
 	} else if _, err = w.ReadFrom(data); !isBlank {
 		in.reported++
 	}
-	end(err)
-	return nil
+	w.Close(nil)
+	return err
 }
 
 // plainText returns a text as UTF-8 whose lines end in LF, and its start. Most need no change, and cost no copy.
