@@ -61,6 +61,19 @@ func TestLogDirKeepsEachAttempt(t *testing.T) {
 	}
 }
 
+func TestExplainKnowsAJobThatWasNotStarted(t *testing.T) {
+	t.Parallel()
+	host, dir := start(t, "v6e-16", "job"), t.TempDir()
+	refusal := run(t, host, running(`true`, "--log-dir", dir+"/logs", "--output-file", dir+"/report")...)
+	must(t, os.WriteFile(dir+"/stderr", []byte(refusal.stderr), 0o600))
+	for _, saved := range []string{"/logs", "/report", "/stderr"} {
+		r := run(t, host, "explain", dir+saved)
+		if r.code != 1 || !strings.Contains(r.stdout, "was not started: ") || !strings.Contains(r.stdout, "(host)") {
+			t.Errorf("%s: got %+v", saved, r)
+		}
+	}
+}
+
 func TestLogDirOutlivesAKilledRun(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

@@ -81,7 +81,7 @@ func (p *part) restartsAt(e *event) bool {
 	switch {
 	case p.log.Kind == logs.Libtpu, p.log.Kind == logs.Kernel, p.log.Live:
 		return false
-	case e.Code == catalog.Started:
+	case e.Code == catalog.Started, !p.mixed && e.Exit != nil && e.Exit.Refusal != nil:
 		return isOver || p.run != nil
 	case !isOver, !tellsOfJob:
 		return false
@@ -89,8 +89,8 @@ func (p *part) restartsAt(e *event) bool {
 		return e.Kind != logs.Ended
 	case p.mixed:
 		return false
-	case p.exit != nil && p.exit.Exit.Took > 0: // tpuprobe run waits for all of the job's output
-		return e.Kind != logs.Ended || e.Exit.Took > 0
+	case p.exit.isRunsEnd(): // tpuprobe run waits for all of the job's output
+		return e.Kind != logs.Ended || e.isRunsEnd()
 	case p.exit != nil:
 		wentOn := e.Routine.At > p.exit.At && e.Kind != logs.Ended
 		return e.Kind == logs.Steps && e.Process == "" || isOwnEnd || wentOn && e.weight <= unknown

@@ -380,7 +380,9 @@ func (a *attempt) lastWarning() (last *event) {
 				break
 			}
 			isKnown := e.weight < asked && e.level != logs.Info && slices.Contains(a.open, e)
-			if isKnown || e.Kind == logs.LastWords && e.Level >= logs.Error {
+			// In libtpu's log, healthy jobs have lines of that level too.
+			isSerious := e.log.Kind != logs.Libtpu || containsAny(strings.ToLower(e.Text), "fail", "error") || logs.HasStatus(e.Text)
+			if isKnown || e.Kind == logs.LastWords && e.Level >= logs.Error && isSerious {
 				if last == nil || byTime(e, last) > 0 {
 					last = e
 				}

@@ -157,6 +157,12 @@ var causes = []example{
 	{"a message that goes on indented", files{"a": "TypeError: Argument 'A(a,\n  b)'\n  is not a valid JAX type.\n"}, "job []", ""},
 	{"an object that is gone", files{"a": "NotFoundException: 404 gs://b/o does not exist.\n"}, "job []", ""},
 	{"an unset variable", files{"a": raisedAt("<frozen os>", "__getitem__", "KeyError: 'DATA'")}, "environment []", ""},
+	{"a crash in an import", files{"a": "Fatal Python error: Segmentation fault\n  File \"" + lib + "a/b.py\", line 1 in <module>\n"}, "environment []", ""},
+	{
+		"an address that a log's list of hosts has",
+		files{"w0": "TPU_WORKER_HOSTNAMES=10.0.0.1,10.0.0.2\n" + glog("F", 1, "Failed to establish SliceBuilder grpc channel to 10.0.0.2:8471.")},
+		"peer [1]", "",
+	},
 	{"any error of the compiler", files{"a": raisedAt(lib+"jax/_src/compiler.py", "backend_compile", "XlaRuntimeError: UNKNOWN: x")}, "job []", "compiler"},
 	{"any error at the TPU's start", files{"a": raisedIn(lib+"jax/_src/xla_bridge.py", "XlaRuntimeError: UNKNOWN: x")}, "environment []", ""},
 	{"any error of the network", files{"a": raisedIn(lib+"urllib3/response.py", "urllib3.exceptions.ProtocolError: x")}, "environment []", ""},

@@ -245,6 +245,9 @@ func (j *job) interpretExit(e *event) {
 		e.cited.Text = x.String()
 	}
 	switch {
+	case x.Refusal != nil:
+		e.entry = entryOfRefusal(x)
+		e.weight = weightOf(e.entry)
 	case x.Idle > 0:
 		e.weight = stalled
 	case x.Status == 0 && e.Kind == logs.Ended && !x.Preempted && !x.Crashed:
@@ -260,6 +263,20 @@ func (j *job) interpretExit(e *event) {
 			e.weight = weightOf(e.entry)
 		}
 	}
+}
+
+// entryOfRefusal returns what tpuprobe run found on a host. Unlike a cause that it gave for a
+// failure, no other line holds that evidence.
+func entryOfRefusal(x *logs.Exit) *catalog.Entry {
+	e := &catalog.Entry{
+		Code: cmp.Or(x.Refusal.Code, "not-started"), Role: catalog.Cause, Meaning: x.String(),
+		Fix: "follow the advice of the check on that host; to see it again", Command: "tpuprobe check --profile preflight",
+	}
+	owner, action := triage.Owner(x.Refusal.Owner), triage.Action(x.Refusal.Action)
+	if slices.Contains(triage.Owners(), owner) && slices.Contains(triage.Actions(), action) {
+		e.Owner, e.Action = owner, action
+	}
+	return e
 }
 
 // codeOfExit returns the code of the request or the signal that ended a process, or "".
@@ -319,6 +336,11 @@ func (e *event) isFlushedWork() bool {
 
 // isGoodExit reports whether an event is an exit with code 0.
 func (e *event) isGoodExit() bool { return e.Kind == logs.Ended && e.weight == nothing }
+
+// isRunsEnd reports whether an event is the last word of tpuprobe run on one attempt.
+func (e *event) isRunsEnd() bool {
+	return e != nil && e.Kind == logs.Ended && (e.Exit.Took > 0 || e.Exit.Refusal != nil)
+}
 
 // isRequest reports whether an event asks the job to end.
 func (e *event) isRequest() bool { return e.weight == asked || e.Kind == logs.Asked }

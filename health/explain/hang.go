@@ -42,8 +42,11 @@ func (q *inquiry) blameHang(hung []*attempt) *Finding {
 	case shown.weight == stalled && shown.entry != nil:
 		return shown.finding()
 	}
-	return shown.cite(triage.Kind{Code: Hang}.Fail("the job stood still, and the logs do not show where",
-		"run tpuprobe stacks on each host while it hangs, or start it with tpuprobe run, which then does"))
+	fix := "run tpuprobe stacks on each host while it hangs, or start it with tpuprobe run, which then does"
+	if shown.weight == stalled { // that was tried
+		fix = "no Python stack could be read: look at what its processes wait for, as with strace or gdb"
+	}
+	return shown.cite(triage.Kind{Code: Hang}.Fail("the job stood still, and the logs do not show where", fix))
 }
 
 // A dump is the last stacks of one worker, or none.

@@ -59,6 +59,7 @@ var (
 	joins    = glog("I", 100, "Connecting to JAX distributed service on h:8476")
 	caughtAt = func(seconds float64) string { return glog("W", seconds, "SIGTERM caught at noon") }
 	inQueue  = snapshot.Frame{File: "/usr/lib/python3.12/queue.py", Line: 171, Function: "Queue.get"}
+	refused  = "tpuprobe[worker 1]: " + logs.Refusal{Code: "c", Owner: "hardware", Action: "replace", Summary: "s [0]"}.String() + "\n"
 	trained  = logged(0, 0, 9)
 )
 
@@ -70,6 +71,7 @@ var outcomes = []example{
 	{"a loss that becomes NaN", files{"a": trained + "step 10 loss nan\nstep 11 loss nan\n"}, "no-end: 11 none", "NaN from step 10"},
 	{"the last warning", files{"a": trained + glog("W", 11, "ServiceUnavailable: 503")}, "no-end: 9 none", "503"},
 
+	{"a NaN across a warning", files{"a": "step 1 loss nan\n" + glog("W", 1, noRoom) + "step 2 loss nan\n"}, "no-end: 2 none", "NaN from step 1"},
 	{"buffered steps", files{"a": bug + printed(0, 99)}, "failed: 99 job []", ""},
 	{"the rest of a buffer", files{"a": printed(0, 50) + bug + printed(51, 99) + "Training complete\n"}, "failed: 99 job []", ""},
 	{"a bar that is drawn again", files{"a": "\r9/20 [3it/s, loss=2, step=9]" + bug + "\r9/20 [3it/s, loss=2, step=9]\n"}, "failed: 9 job []", ""},
@@ -96,6 +98,14 @@ var outcomes = []example{
 		"failed no-end: 9 none", "",
 	},
 
+	{"a refusal", files{"w0": glog("F", 300, unmet), "w1": refused, "w2": glog("F", 300, unmet)}, "failed: hardware [1]", "not started"},
+	{"a refusal in a mixed log", files{"a": refused + glog("F", 300, unmet) + "tpuprobe[worker 0]: the job exited with code 1\n"}, "failed: hardware [1]", ""},
+	{"a refusal after a failure", files{"a": trained + bug + refused}, "failed failed: hardware [1]", ""},
+	{"a start after a refusal", files{"a": refused + ran("exited with code 0")}, "failed finished: none", ""},
+	{"a refusal's report", files{"a": `{"schema":1,"profile":"preflight","cause":{"summary":"s","owner":"host","action":"wait"}}`}, "failed: host []", ""},
+	{"two runs in one log", files{"a": ran("exited with code 3") + ran("exited with code 0")}, "failed finished: none", ""},
+
+	{"an error that a launcher's SIGTERM follows", files{"a": trained + glog("E", 10, noRoom) + caughtAt(11)}, "failed: 9 job []", ""},
 	{"Ctrl-C", files{"a": trained + raised("KeyboardInterrupt")}, "stopped: 9 none", ""},
 	{"an error after Ctrl-C", files{"a": trained + traceback("f", "KeyboardInterrupt") + chain + bug}, "stopped: 9 none", ""},
 	{"an error after SIGTERM", files{"a": trained + caughtAt(10) + bug + "EXIT_CODE=1\n"}, "stopped: 9 sigterm []", ""},
@@ -119,6 +129,7 @@ var outcomes = []example{
 	{"a worker with no stacks", files{"w0": watched(0, stacksAt(79)), "w1": trained, "w2": watched(2, stacksAt(79))}, "hung: 9 hang [1]", ""},
 	{"one process's stacks", files{"a": stacksAt(65, inQueue)}, "hung: job []", "train.py:65"},
 	{"a kill that the others wait for", files{"w0": watched(0, stacksAt(79)), "w1": trained + "Killed\n", "w2": watched(2, stacksAt(79))}, "failed: 9 sigkill [1]", ""},
+	{"no stacks that run could read", files{"a": watched(0, "")}, "hung: hang []", "no Python stack"},
 	{"work after the stacks", files{"a": watched(0, stacksAt(79)) + "tpuprobe[worker 0]: the job shows work again\n"}, "no-end: none", ""},
 	{
 		"py-spy's stacks",

@@ -196,7 +196,7 @@ func (w *worker) findAttempts() {
 	latest := map[*logs.Stream]*attempt{}
 	hasRun := false
 	for _, p := range parts {
-		isRun := p.exit != nil && p.exit.Exit.Took > 0
+		isRun := p.exit.isRunsEnd()
 		if latest[p.stream] == a || isRun && hasRun || a.beganAfter(p) {
 			a.restart, a, hasRun = true, &attempt{worker: w}, false
 			w.attempts = append(w.attempts, a)

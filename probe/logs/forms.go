@@ -15,8 +15,6 @@ const (
 	pythonFatal     = "Fatal Python error: "
 	gcloudExit      = "Command execution on worker "
 	gcloudStopped   = "Command killed by keyboard interrupt"
-	// reportExit is a line of what tpuprobe run writes to its output file.
-	reportExit = `"exit_code":`
 )
 
 var (
@@ -53,10 +51,11 @@ func formPhrases() (phrases []phrase) {
 		}
 	}
 	add(formSign, slices.Concat(statuses[:], fatalTexts[:], exitTexts[:], dumpTexts[:])...)
-	add(formSign, tracebackHeader, `.py", line `, pythonFatal, gcloudExit, gcloudStopped, reportExit, "tpuprobe:", "tpuprobe[",
+	add(formSign, tracebackHeader, `.py", line `, pythonFatal, gcloudExit, gcloudStopped, "tpuprobe:", "tpuprobe[",
 		"Error: ", "RayTaskError", "AssertionError", "MemoryError", "NotImplementedError", "Exception", "KeyboardInterrupt",
 		"F0", "F1", "F2", ": F ", "FATAL", " received by PID ", " received at time=",
 		"Killed", "Terminated", "Aborted  ", "Segmentation fault", "Bus error", "Illegal instruction", "(core dumped)")
+	add(formSign, reportExit, reportCause)
 	add(stepSign, stepTexts[:]...)
 	add(nanSign, nanTexts[:]...)
 	add(factSign, slices.Concat(idTexts[:], peerTexts[:], versionTexts[:])...)
@@ -110,7 +109,7 @@ func exitOf(body string) *Exit {
 	case strings.Contains(text, gcloudExit):
 		return exitAfter(text, " failed with exit status ")
 	case isReport(body):
-		return exitAfter(strings.ReplaceAll(text, " ", ""), reportExit)
+		return exitInReport(text)
 	case strings.Contains(text, exitTexts[0]) && !strings.HasPrefix(text, exitTexts[0]):
 		return nil // a script sets the variable: "+ EXIT_CODE=1", "MAX_EXIT_CODE=1"
 	}
@@ -147,11 +146,6 @@ func exitInLastLine(text string) *Exit {
 	return nil
 }
 
-// isReport reports whether a line is the one with the exit code in a report of tpuprobe run.
-func isReport(body string) bool {
-	return strings.HasPrefix(body, "  "+reportExit) || shaped(body, `{"schema":9`) && strings.Contains(body, reportExit)
-}
-
 // exitAfter returns the exit whose status follows one of some texts, or nil.
 func exitAfter(text string, before ...string) *Exit {
 	for _, words := range before {
@@ -184,6 +178,8 @@ func (e Exit) By() string {
 // String says how the process ended, as "the job exited with code 3".
 func (e Exit) String() string {
 	switch {
+	case e.Refusal != nil:
+		return notStarted + e.Refusal.Summary
 	case e.Signal != "":
 		return "the job was ended by " + e.Signal
 	case e.Status == UnknownStatus:

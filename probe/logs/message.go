@@ -35,7 +35,7 @@ func (c cursor) messageLine() bool {
 		prefix := strings.TrimSuffix(l.raw, l.body) // which names the source file
 		r.Before = Before{Text: safe(prefix, briefText), Time: r.Before.Time}
 	}
-	if isReport(l.body) {
+	if exit != nil && isReport(l.body) {
 		r.Text, r.Code = exit.String(), ""
 	}
 	if kept := c.w.keep(c.s, r); kept == r && exit == nil {

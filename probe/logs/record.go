@@ -196,6 +196,16 @@ type Exit struct {
 	Crashed bool          `json:"crashed,omitempty"`
 	Took    time.Duration `json:"took,omitempty"`
 	Time    time.Time     `json:"-"` // the present, if zero
+	// Refusal is set if tpuprobe run did not start it.
+	Refusal *Refusal `json:"refusal,omitempty"`
+}
+
+// A Refusal is the finding for which tpuprobe run did not start a job.
+type Refusal struct {
+	Code    string `json:"code"`
+	Owner   string `json:"owner,omitempty"`
+	Action  string `json:"action,omitempty"`
+	Summary string `json:"summary"`
 }
 
 // Message returns a record's line with its further lines.

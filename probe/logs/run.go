@@ -1,9 +1,17 @@
 package logs
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"time"
+)
+
+// What tpuprobe run writes to its output file, and says of a job that it refuses.
+const (
+	reportExit  = `"exit_code":`
+	reportCause = `,"cause":{"`
+	notStarted  = "the job was not started: "
 )
 
 // ownLine takes the lines of tpuprobe run.
@@ -22,7 +30,7 @@ func (c cursor) ownLine() bool {
 		c.step(report{})
 	case Ended, Asked, Idle:
 		r := c.record(kind)
-		r.Text, r.Exit = safe(c.l.body, briefText), exit
+		r.Text, r.Exit = safe(c.l.body, 2*briefText), exit
 		c.w.keep(c.s, r)
 		c.w.processOf(c.s, &line{}).afterRun = kind == Ended
 	default:
@@ -57,6 +65,8 @@ func (p *process) fromRun(text string) (Kind, *Exit) {
 		exit.Took, _ = time.ParseDuration(wordAfter(" after "))
 		*pending = Exit{}
 		return Ended, &exit
+	case has(notStarted):
+		return Ended, refusalIn(text[len(notStarted):])
 	case has(idle):
 		long, _ := time.ParseDuration(wordAfter(idle))
 		p.idle = long
@@ -78,6 +88,46 @@ func (p *process) fromRun(text string) (Kind, *Exit) {
 		return Asked, new(*pending)
 	}
 	return Message, nil
+}
+
+// String returns the line that tpuprobe run prints, and that a reader takes for this refusal.
+func (r Refusal) String() string {
+	return notStarted + r.Summary + " [" + strings.Join([]string{r.Code, r.Owner, r.Action}, "/") + "]"
+}
+
+func refusalIn(text string) *Exit {
+	r := Refusal{Summary: text}
+	if i := strings.LastIndex(text, " ["); i >= 0 {
+		if kind := strings.Split(strings.Trim(text[i:], " []"), "/"); len(kind) == 3 {
+			r = Refusal{kind[0], kind[1], kind[2], text[:i]}
+		}
+	}
+	return r.exit()
+}
+
+func (r Refusal) exit() *Exit {
+	for _, text := range []*string{&r.Code, &r.Owner, &r.Action, &r.Summary} {
+		*text = safe(*text, briefText)
+	}
+	return &Exit{Status: UnknownStatus, Refusal: &r}
+}
+
+// isReport reports whether a line is a report of tpuprobe run, or the line of one that has the exit code.
+func isReport(body string) bool {
+	isWhole := shaped(body, `{"schema":9`) && containsAny(body, reportExit, reportCause)
+	return isWhole || strings.HasPrefix(body, "  "+reportExit)
+}
+
+// exitInReport returns how the job of a report ended. Only that of a refusal has a profile.
+func exitInReport(text string) *Exit {
+	var report struct {
+		Profile string
+		Cause   *Refusal
+	}
+	if json.Unmarshal([]byte(text), &report) == nil && report.Profile != "" && report.Cause != nil {
+		return report.Cause.exit()
+	}
+	return exitAfter(strings.ReplaceAll(text, " ", ""), reportExit)
 }
 
 // isRunsOpinion reports whether a line is of the explanation that an earlier release of

@@ -9,8 +9,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tpuprobe/tpuprobe/cmd/internal/render"
+	"github.com/tpuprobe/tpuprobe/cmd/internal/reports"
 	"github.com/tpuprobe/tpuprobe/cmd/internal/run"
 	"github.com/tpuprobe/tpuprobe/health"
+	"github.com/tpuprobe/tpuprobe/probe/logs"
 )
 
 // A runner is the run command. It writes only to stderr, as stdout is the job's.
@@ -72,7 +74,7 @@ func (r *runner) run(ctx context.Context, a *app) error {
 		return exitIfInterrupted(err)
 	case rival != nil:
 		refusal := rival.Refusal()
-		conclude(ctx, r, refusal, render.Cause(*refusal.Cause, r.style), true)
+		r.refuse(ctx, refusal, render.Cause(*refusal.Cause, r.style))
 		return r.exitFor(refusal.Cause.Owner, 1)
 	}
 	run.OfferToSkip(v.Report)
@@ -81,7 +83,7 @@ func (r *runner) run(ctx context.Context, a *app) error {
 		verdict = render.Line(v.Report)
 	}
 	if code := verdictCode(v.Report.Status, r.strict); code != 0 {
-		conclude(ctx, r, run.RefusalOf(v.Report), verdict, true)
+		r.refuse(ctx, run.RefusalOf(v.Report), verdict)
 		return r.exitFor(v.Report.Owner, code)
 	} else if r.verbose || v.Report.Status != health.Pass {
 		tell(r, v.Report, verdict)
@@ -131,6 +133,18 @@ func (r *runner) prepare(ctx context.Context, a *app) (*job, error) {
 		l.Queued = func(rival run.Rival) { l.Console.Sayf("waiting for our turn: %v", rival) }
 	}
 	return job, l.Locate(ctx)
+}
+
+// refuse concludes a run whose job was not started, with the line by which explain knows that.
+func (r *runner) refuse(ctx context.Context, refusal reports.Refusal, text []byte) {
+	c := refusal.Cause
+	line := logs.Refusal{Code: c.Code, Owner: string(c.Owner), Action: string(c.Action), Summary: c.Summary}.String()
+	if *r.format == "line" { // a program reads that one line
+		r.launch.Console.Keep([]byte(line + "\n"))
+	} else {
+		text = fmt.Appendln(text, line)
+	}
+	conclude(ctx, r, refusal, text, true)
 }
 
 // conclude saves a run's result, and shows it if asked. The exit code is settled, so nothing here can fail the command.

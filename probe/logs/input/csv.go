@@ -98,7 +98,8 @@ func (t table) read(text io.Reader, emit func(logs.Entry)) error {
 			return x.end(fmt.Errorf("the row at line %d is over %d MiB", line, maxEntry>>20))
 		}
 		isHeader := slices.EqualFunc(row, t.columns, func(cell, column string) bool { return columnName(cell) == column })
-		if line <= t.line || isHeader || strings.TrimSpace(strings.Join(row, "")) == "" {
+		isBlank := strings.Trim(strings.Join(row, ""), " \t\r\n`") == "" // or the fence of a pasted export
+		if line <= t.line || isHeader || isBlank {
 			continue
 		}
 		var e entry

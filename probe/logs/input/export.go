@@ -195,6 +195,7 @@ func readYAML(text io.Reader, emit func(logs.Entry)) error {
 	size := func(data []byte) int { return bytes.Index(data, []byte("\n---")) + 1 }
 	return x.end(eachPiece(text, size, func(line int, document []byte) {
 		var e entry
+		document, _, _ = bytes.Cut(document, []byte("\n```")) // the fence of a pasted export
 		// The library takes some hundred bytes for each element.
 		if bytes.Count(document, []byte(","))+bytes.Count(document, []byte("\n")) <= maxElements {
 			_ = yaml.Unmarshal(document, &e) // as in JSON

@@ -30,6 +30,7 @@ func readNotebook(text io.Reader, emit func(logs.Entry)) error {
 		line, room = line+bytes.Count(p[:n], []byte("\n")), room-n
 		return n, err
 	}), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	lineOfToken := func() int { return line - bytes.Count(tokens.UnreadBuffer(), []byte("\n")) }
 	printed := joiner{emit: emit}
 	defer printed.flush()
 
@@ -42,6 +43,8 @@ func readNotebook(text io.Reader, emit func(logs.Entry)) error {
 		case errors.Is(err, io.EOF):
 			printed.add("stdout", logs.Entry{Line: line, Text: "\n"}) // so that pictures alone make no empty log
 			return nil
+		case errors.As(err, new(*jsontext.SyntacticError)) && !errors.Is(err, io.ErrUnexpectedEOF):
+			return fmt.Errorf("the notebook's JSON is damaged at or after line %d", lineOfToken())
 		case err != nil:
 			return err
 		case token.Kind() == '}':
@@ -56,7 +59,7 @@ func readNotebook(text io.Reader, emit func(logs.Entry)) error {
 		_, way, inOutput := strings.Cut(way, "/")
 		hasOutput = hasOutput || inOutput
 		if field, _, _ := strings.Cut(way, "/"); field == "text" || field == "traceback" {
-			part := logs.Entry{Line: line - bytes.Count(tokens.UnreadBuffer(), []byte("\n")), Text: token.String()}
+			part := logs.Entry{Line: lineOfToken(), Text: token.String()}
 			if field == "traceback" {
 				part.Text = withoutLineEnd(part.Text) + "\n"
 			}

@@ -118,6 +118,8 @@ func waysToSave(lines []said, random *rand.Rand) map[string][]saved {
 		"JSON lines": one(asJSONLines(lines)), "YAML": one(asYAML(newestFirst)), "YAML, oldest first": one(asYAML(lines)),
 		"the console's CSV": one("\ufeff" + asCSV(newestFirst, ',', "resource.labels.pod_name", "textPayload", "timestamp")),
 		"gcloud's CSV":      one("Logs\n\n" + asCSV(newestFirst, ';', "pod_name", "Text Payload", "timestamp")),
+		"YAML in a fence":   one("```\n" + asYAML(lines) + "```\n"),
+		"CSV in a fence":    one("```\n" + asCSV(lines, ',', "pod_name", "textPayload", "timestamp") + "```\n"),
 		"tail":              one("$ tail -n 99 */*\n" + tail), "grep": one(grep), "grep -n": one(numbered),
 	}
 }
