@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -17,6 +18,7 @@ func (c command) usage() string {
 }
 
 func help(c command, fs *pflag.FlagSet, st render.Style) []byte {
+	st.Width = cmp.Or(st.Width, 80) // a pipe often ends in a pager
 	var b bytes.Buffer
 	fmt.Fprintf(&b, "%s\nUsage:\n  %s\n", render.Paragraph(c.about, st), c.usage())
 	if c.name == "" {

@@ -25,7 +25,7 @@ func TestHelpLeadsWithFewFlagsAndGroupsTheRest(t *testing.T) {
 		for _, s := range subjects {
 			placed = append(placed, strings.Fields(s.flags)...)
 		}
-		text := string(help(c, fs, render.Style{Width: 80}))
+		text := string(help(c, fs, render.Style{}))
 		fs.VisitAll(func(f *pflag.Flag) {
 			synopsis, _ := describeFlag(f)
 			listed := strings.Contains(text, "\n  "+synopsis+" ") || strings.Contains(text, "\n  "+synopsis+"\n")
