@@ -36,15 +36,24 @@ def test_readings():
     assert alive.view.metric("hbm_usage").values
     assert dead.error == "No route to host"
     with tpuprobe.stream(on=ON, rate=0.1) as frames:
-        judged = next(frame for frame in frames if frame.health)
+        judged = next(frame for frame in frames if frame.health is not None)
         assert [host.contact for host in judged.hosts] == ["answering", "silent"]
         assert "No route to host" in str(frames.latest())
+        assert "2 hosts: FAIL" in str(judged)
 
 
 def test_an_explanation(tmp_path):
     log = tmp_path / "train.log"
     log.write_text('Traceback (most recent call last):\n  File "train.py", line 7, in main\nKeyError: 1\n')
     assert tpuprobe.explain(log, on=ON).cause.file == f"w0:{log}"
+
+
+def test_stacks():
+    stacks = tpuprobe.stacks(on=ON, on_flags="-p 22")
+    alive, dead = stacks.hosts
+    assert (alive.name, dead.name, dead.processes, stacks.suspects) == ("w0", "dead", (), ())
+    assert "No route to host" in dead.error
+    assert stacks.summary in str(stacks)
 
 
 def test_the_variable_is_for_the_command_line(monkeypatch):

@@ -14,7 +14,7 @@ from ._metrics import Chip, Cores, CoreState, Device, Gap, Holder, Metric, Metri
 from ._report import CheckFailed, Report, Result, Silence, SliceReport, Subjects
 from ._slice import Load, SliceHost, SliceMetrics
 from ._snapshot import Snapshot
-from ._stacks import Frame, Process, Stacks, Thread
+from ._stacks import Frame, HostStacks, Process, SliceStacks, Stacks, Thread
 from ._stream import Stream, stream
 from ._topology import Library, Topology, TopologyDevice
 
@@ -30,6 +30,7 @@ __all__ = [
     "Frame",
     "Gap",
     "Holder",
+    "HostStacks",
     "Library",
     "Load",
     "Metric",
@@ -42,6 +43,7 @@ __all__ = [
     "SliceHost",
     "SliceMetrics",
     "SliceReport",
+    "SliceStacks",
     "Snapshot",
     "Stacks",
     "Stream",

@@ -29,7 +29,7 @@ from ._process import run
 from ._report import Report, SliceReport
 from ._slice import SliceMetrics
 from ._snapshot import Snapshot
-from ._stacks import Stacks
+from ._stacks import SliceStacks, Stacks
 from ._topology import Topology
 
 if TYPE_CHECKING:
@@ -139,12 +139,20 @@ def snapshot(**options: Unpack[SnapshotOptions]) -> Snapshot:
     return replace(decode(Snapshot, output), json=output.decode())
 
 
-def stacks(*pids: int, snapshot: Snapshot | StrPath | None = None, **options: Unpack[StacksOptions]) -> Stacks:
+@overload
+def stacks(*, on: str, **options: Unpack[StacksOptions]) -> SliceStacks: ...
+@overload
+def stacks(*pids: int, snapshot: Snapshot | StrPath | None = None, **options: Unpack[StacksOptions]) -> Stacks: ...
+def stacks(
+    *pids: int, snapshot: Snapshot | StrPath | None = None, on: str | None = None, **options: Unpack[StacksOptions]
+) -> Stacks | SliceStacks:
     """Returns the Python stacks of the chips' holders, or of the processes named, and of their descendants.
 
     A process that cannot be read says why in unread. With no job, it raises Error.
+    With on, it reads and compares all those hosts.
     """
-    return decode(Stacks, probe(["stacks", *map(str, pids)], options, snapshot))
+    answer = probe(["stacks", *map(str, pids)], {"on": on, **options}, snapshot)
+    return decode(SliceStacks, answer) if on else decode(Stacks, answer)
 
 
 def explain(

@@ -47,7 +47,7 @@ class SnapshotOptions(HostOptions, total=False):
     pid: int | Sequence[int]
 
 
-class StacksOptions(TypedDict, total=False):
+class StacksOptions(OnOptions, total=False):
     root: StrPath
     timeout: Duration
 

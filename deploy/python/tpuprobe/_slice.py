@@ -62,5 +62,5 @@ class SliceMetrics(Tabular):
         return {prefix + name: value for name, value in numbers.items()}
 
     def _table(self) -> Table:
-        title = f"{len(self.hosts)} hosts" + (f": {self.health.status.upper()}" if self.health else "")
+        title = f"{len(self.hosts)} hosts" + (f": {self.health.status.upper()}" if self.health is not None else "")
         return Table(title, ("host", "duty", "job", "finding"), [host._row() for host in self.hosts])

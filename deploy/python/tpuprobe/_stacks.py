@@ -58,3 +58,29 @@ class Stacks(Tabular):
         ]
         notes = tuple(f"{p.pid}: {p.unread.detail}" for p in self.processes if p.unread)
         return Table("Python stacks", ("pid", "thread", "state", "innermost frame"), rows, notes)
+
+
+@dataclass(frozen=True)
+class HostStacks:
+    """One host's processes, or in error why there are none."""
+
+    name: str
+    processes: tuple[Process, ...] = ()
+    worker: Optional[int] = None
+    error: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class SliceStacks(Tabular):
+    """Where the job stands on each host. The suspects are the names of those that hold up the others."""
+
+    summary: str
+    hosts: tuple[HostStacks, ...]
+    details: tuple[str, ...] = ()
+    suspects: tuple[str, ...] = ()
+    moving: bool = False  # most hosts stood elsewhere a moment later
+    where: Optional[Frame] = None  # of the suspects, or else of most hosts
+
+    def _table(self) -> Table:
+        rows = [(h.name, "suspect" if h.name in self.suspects else "", h.error or "") for h in self.hosts]
+        return Table(self.summary, ("host", "blame", "error"), rows, self.details)

@@ -7,7 +7,7 @@ import os
 import subprocess
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Generic, TypeVar, cast, overload
 
 from . import _process
@@ -72,7 +72,7 @@ class Stream(Iterator[Reading], Generic[Reading]):
         self._reader = _Reader(child)
         self._reader.start()
         # This also runs when the stream is dropped, and as Python exits.
-        self._close = weakref.finalize(self, self._reader.close)
+        self._close: Callable[[], object] = weakref.finalize(self, self._reader.close)
 
     def __next__(self) -> Reading:
         reader = self._own_reader()
