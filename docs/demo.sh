@@ -31,19 +31,25 @@ expect() {
 	fi
 }
 
+# Look.
 show "A job is running: the tpu-info view" 0 v6e-4 --fault job -- tpuprobe
-show "One host of a slice" 0 v6e-16 -- tpuprobe topology
+show "The mesh of the chips" 0 v6e-4 -- tpuprobe topology
 show "A healthy host is ready" 0 v6e-4 -- tpuprobe check --profile readiness
-show "Its chips compute" 0 v6e-4 -- tpuprobe check --profile preflight --active
 show "A chip has fallen off the bus" 1 v6e-4 --fault chip-missing -- tpuprobe check --profile readiness
-show "Another job has the chips, and libtpu does not fit JAX" 1 v6e-4 --fault stray-holder,version-skew-libtpu -- tpuprobe check --profile preflight
-show "libtpu crashes as it loads" 1 v6e-4 --fault lib-abort -- tpuprobe check --profile preflight
-show "A chip gets one bit wrong" 1 v6e-4 --fault wrong-bit -- tpuprobe check --profile preflight --active
 show "A job uses one core of eight: a warning" 0 v5e-8 --fault one-core -- tpuprobe check
-show_slice "The job has died on one worker of a slice" 1 worker-died
+
+# Launch.
+show "Another job has the chips" 1 v6e-4 --fault stray-holder -- tpuprobe check --profile preflight
+show "libtpu crashes as it loads" 1 v6e-4 --fault lib-abort -- tpuprobe check --profile preflight
+show "A chip gets one bit wrong" 1 v6e-4 --fault wrong-bit -- tpuprobe check --active
+
+# Find a hang.
 show_slice "A slice hangs, and one worker is why: a warning" 0 input-stall
 show_slice "libtpu reports a stall, and nothing has run since" 1 stalled
 show "A job hangs without a word, and run ends it" 124 v6e-4 -- tpuprobe run --hang-after 3s -- sleep 1000
+
+# Explain a death.
+show_slice "The job has died on one worker of a slice" 1 worker-died
 show "Why the last job died" 1 v3-8 --fault fatal-log -- tpuprobe explain
 printf '\nThese hosts were simulated. For more of them: bin/faketpu list\n'
 exit "$wrong"

@@ -23,9 +23,9 @@ func codeBlock(t *testing.T, page, language string) string {
 	return block
 }
 
-func TestReadmeProgramLoadsLibtpuInAChild(t *testing.T) {
+func TestDocumentedProgramLoadsLibtpuInAChild(t *testing.T) {
 	source, program := filepath.Join(t.TempDir(), "main.go"), filepath.Join(t.TempDir(), "launcher")
-	if err := os.WriteFile(source, []byte(codeBlock(t, "README.md", "go")), 0o644); err != nil {
+	if err := os.WriteFile(source, []byte(codeBlock(t, "docs/go.md", "go")), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	if out, err := exec.Command("go", "build", "-o", program, source).CombinedOutput(); err != nil {
@@ -65,7 +65,7 @@ func TestDocumentedConfigWorks(t *testing.T) {
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	pages, _ := filepath.Glob("../../docs/*.md")
-	for _, page := range append(pages, "../../README.md") {
+	for _, page := range append(pages, "../../README.md", "../../CHANGELOG.md") {
 		text, err := os.ReadFile(page)
 		if err != nil {
 			t.Fatal(err)
