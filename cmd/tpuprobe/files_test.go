@@ -17,7 +17,9 @@ import (
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
 
-// The files in testdata/schema1 and testdata/release2 were saved by releases. Never rewrite them.
+// Each of these folders was saved by a release. Never rewrite them.
+var releases = []string{"testdata/schema1/", "testdata/release2/", "testdata/release3/"}
+
 const (
 	savedSnapshot = "testdata/schema1/snapshot.json"
 	savedConfig   = "testdata/schema1/config.yaml"
@@ -64,7 +66,7 @@ func keepsJSON(t *testing.T, path string, text []byte) {
 
 func TestWhatAReleaseSavedOpensWhole(t *testing.T) {
 	t.Parallel()
-	for _, dir := range []string{"testdata/schema1/", "testdata/release2/"} {
+	for _, dir := range releases {
 		s, err := snapshot.Decode([]byte(contentOf(t, dir+"snapshot.json")))
 		var report health.Report
 		must(t, err, json.Unmarshal([]byte(contentOf(t, dir+"report.json")), &report))
@@ -89,25 +91,42 @@ func TestWhatAReleaseSavedOpensWhole(t *testing.T) {
 
 func TestSavedPiecesOpenWhole(t *testing.T) {
 	t.Parallel()
-	var saved, replayed health.SliceReport
-	r := run(t, start(t, "v2-8"), "slice", "-o", "json", "testdata/release2/pieces.txt")
-	must(t, json.Unmarshal([]byte(contentOf(t, "testdata/release2/slice.json")), &saved), json.Unmarshal([]byte(r.stdout), &replayed))
-	again, err := json.Marshal(saved)
-	must(t, err)
-	keepsJSON(t, "testdata/release2/slice.json", again)
-	was, _ := saved.Lead()
-	if now, _ := replayed.Lead(); r.code != 1 || replayed.Hosts != saved.Hosts || now.Code != was.Code || !slices.Equal(now.Subjects.Workers, was.Subjects.Workers) {
-		t.Errorf("%d hosts gave %+v, and now %d give %+v", saved.Hosts, was, replayed.Hosts, now)
+	for _, dir := range releases[1:] {
+		var saved, replayed health.SliceReport
+		r := run(t, start(t, "v2-8"), "slice", "-o", "json", dir+"pieces.txt")
+		must(t, json.Unmarshal([]byte(contentOf(t, dir+"slice.json")), &saved), json.Unmarshal([]byte(r.stdout), &replayed))
+		again, err := json.Marshal(saved)
+		must(t, err)
+		keepsJSON(t, dir+"slice.json", again)
+		was, _ := saved.Lead()
+		now, _ := replayed.Lead()
+		sameCause := now.Code == was.Code && slices.Equal(now.Subjects.Workers, was.Subjects.Workers)
+		if r.code != 1 || replayed.Hosts != saved.Hosts || !sameCause {
+			t.Errorf("%d hosts gave %+v, and now %d give %+v", saved.Hosts, was, replayed.Hosts, now)
+		}
 	}
 }
 
 func TestASavedStateFolderOpensWhole(t *testing.T) {
 	t.Parallel()
-	cmd := exec.Command(binary, "history", "--state", "state", "-o", "json")
-	cmd.Dir = "testdata/release2"
-	told, err := cmd.Output()
-	must(t, err)
-	keepsJSON(t, "testdata/release2/history.json", told)
+	for _, dir := range releases[1:] {
+		cmd := exec.Command(binary, "history", "--state", "state", "-o", "json")
+		cmd.Dir = dir
+		told, err := cmd.Output()
+		must(t, err)
+		keepsJSON(t, dir+"history.json", told)
+	}
+}
+
+func TestASavedLogFolderOpensWhole(t *testing.T) {
+	t.Parallel()
+	const ends = `{"outcome": "failed", "last_step": {"step": 3}, "attempts": [
+		{"outcome": "hung", "cause": {"subjects": {}, "where": {"line": 5}}},
+		{"outcome": "failed", "cause": {"owner": "job", "subjects": {"workers": [0]}, "where": {"line": 6}}}]}`
+	var want, got any
+	r := run(t, start(t, "v2-8"), "explain", "-o", "json", "testdata/release3/logs")
+	must(t, json.Unmarshal([]byte(ends), &want), json.Unmarshal([]byte(r.stdout), &got))
+	keeps(t, "logs", want, got)
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
