@@ -24,8 +24,13 @@ type trace struct {
 func runTraced(t *testing.T, host *fakes.Host, env, args []string) trace {
 	t.Helper()
 	dir := t.TempDir()
+	shown := "512" // bytes of each string; --on sends a whole binary, which would take minutes to search
+	if strings.Contains(strings.Join(env, " "), secret) {
+		shown = "65536"
+	}
 	cmd := exec.Command("strace", slices.Concat([]string{
-		"-D", "-ff", "-o", dir + "/thread", "-y", "-s", "65536", "-e", "abbrev=!execve", "-e", "signal=none", "-e", "trace=%file,%desc,%process,%network,prctl,ptrace,process_vm_readv,process_vm_writev",
+		"-D", "-ff", "-o", dir + "/thread", "-y", "-s", shown, "-e", "abbrev=!execve", "-e", "signal=none",
+		"-e", "trace=%file,%desc,%process,%network,prctl,ptrace,process_vm_readv,process_vm_writev",
 		binary,
 	}, args)...)
 	cmd.Env = withoutCaller(env)

@@ -150,7 +150,7 @@ func TestOnThroughSlurm(t *testing.T) {
 
 		must(t, "sh", "-c", "echo >/run/go")
 		await(t, state, "FAILED")
-		await(t, nodeState(t), "idle")
+		await(t, node("node-a").state(t), "idle")
 		contains(t, says("check", "--on=slurm:"+job), "exit 2", "the job is FAILED; its nodes were node-a")
 		contains(t, says("explain", "--on=slurm:"+job), "exit 1", "KeyError: 1", "/run/job-"+job+".out")
 		write(t, "/run/train.log", "Segmentation fault (core dumped)\n")
