@@ -32,6 +32,8 @@ type zooJob struct {
 	env     []string
 	faults  []string // of the culprit's host
 
+	mayFinish bool // the culprit's peers may save and exit 0
+
 	t     *testing.T
 	dir   string
 	hosts []host
@@ -99,7 +101,9 @@ func (z *zooJob) wantEnds(codes ...int) (ends []zooEnd) {
 	for giveUp := time.After(4 * time.Minute); len(ends) < len(codes); {
 		select {
 		case end := <-z.ends:
-			if ends = append(ends, end); end.code != codes[end.worker] {
+			ends = append(ends, end)
+			finished := z.mayFinish && end.worker != z.culprit && end.code == 0
+			if end.code != codes[end.worker] && !finished {
 				z.t.Errorf("worker %d exited with %d, want %d", end.worker, end.code, codes[end.worker])
 			}
 		case <-giveUp:
@@ -168,6 +172,7 @@ func addHangs(add func(string, func(*testing.T))) {
 				flags, code = append(limits, "--retry-code=42"), 42
 			}
 			z := zooJob{workers: 3, fault: fault, culprit: i % 3, flags: flags}.start(t)
+			z.mayFinish = fault == "stop" // SIGTERM comes with SIGCONT, and JAX takes it for a preemption
 			z.wantEnds(code, code, code)
 			z.wantBlame("hung", fault)
 		})

@@ -40,8 +40,15 @@ func (h *habits) follow(s snapshot.Stacks) (seen sighting) {
 	for _, p := range s.Processes {
 		isPython := slices.ContainsFunc(p.Threads, func(t snapshot.Thread) bool { return len(t.Frames) > 0 })
 		seen.python = seen.python || isPython
-		// Nothing tells what another program's lines are, so they count if it may be doing the work.
-		seen.workerWrote = seen.workerWrote || !isPython && isMajor(p) || isPython && awaitsOtherProgram(s, p)
+		if !isPython {
+			// Nothing tells what another program's lines are, so they count if it writes and may be doing the work.
+			whole := threadID{pid: p.PID}
+			old, known := before[whole]
+			uncounted := !known || p.ReadBytes == 0 // it is new, or its counts are another user's
+			now := habit{written: p.WrittenBytes, wrote: uncounted || p.WrittenBytes != old.written}
+			h.of[whole] = now
+			seen.workerWrote = seen.workerWrote || (now.wrote || old.wrote) && (isMajor(p) || isAwaited(s, p))
+		}
 		for _, t := range p.Threads {
 			id := threadID{p.PID, t.ID}
 			old := before[id]
@@ -97,10 +104,19 @@ func sleepsByTheClock(t snapshot.Thread) bool {
 	return t.Call == "sleep" || t.Call == "select" || inEvent
 }
 
-// awaitsOtherProgram reports whether a Python process waits for a child, and has none that is Python.
-func awaitsOtherProgram(s snapshot.Stacks, p snapshot.ProcessStacks) bool {
-	isPythonChild := func(c snapshot.ProcessStacks) bool { return c.Parent == p.PID && c.Python != "" }
-	return len(p.MainThread().Frames) > 0 && waitOf(p.MainThread()) == Child && !slices.ContainsFunc(s.Processes, isPythonChild)
+// isAwaited reports whether the nearest Python process above p waits for a child, and has none that is Python.
+func isAwaited(s snapshot.Stacks, p snapshot.ProcessStacks) bool {
+	for range s.Processes { // a bound, should reused pids make a loop
+		at := slices.IndexFunc(s.Processes, func(parent snapshot.ProcessStacks) bool { return parent.PID == p.Parent })
+		if at < 0 {
+			break
+		}
+		if p = s.Processes[at]; len(p.MainThread().Frames) > 0 {
+			isPythonChild := func(c snapshot.ProcessStacks) bool { return c.Parent == p.PID && c.Python != "" }
+			return waitOf(p.MainThread()) == Child && !slices.ContainsFunc(s.Processes, isPythonChild)
+		}
+	}
+	return false
 }
 
 // majorIn returns the test for a process that is no mere helper of a job, such as a monitor or tee.

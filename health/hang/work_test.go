@@ -86,8 +86,19 @@ func TestSignsOfWork(t *testing.T) {
 		"lines of a worker thread": {func(s *scene) { s.side().Call = "futex"; s.prints(s.side(), "loss 0.%d\n") }, Output},
 		"lines of a program that it waits for": {func(s *scene) {
 			s.main().Call = "wait"
-			s.prints(&s.child("sleep", nil).Threads[0], "copied %d\n")
+			s.prints(nil, "copied %d\n")
+			s.child("sleep", nil).Work = snapshot.Work{ReadBytes: 4096, WrittenBytes: s.Printed}
 		}, Output},
+		"lines of another user's program that it waits for": {func(s *scene) {
+			s.main().Call = "wait"
+			s.prints(nil, "copied %d\n")
+			s.child("", nil)
+		}, Output},
+		"a heartbeat, while the program that it waits for is silent": {func(s *scene) {
+			s.main().Call = "wait"
+			s.prints(s.side(), "alive for %d s\n")
+			s.child("sleep", nil).ReadBytes = 4096
+		}, ""},
 		"any line, with no stacks": {func(s *scene) { s.Stacks = snapshot.Stacks{}; s.prints(nil, "12:00:%d alive\n") }, Output},
 
 		"a heartbeat": {func(s *scene) { s.prints(s.side(), "alive for %d s\n") }, ""},
