@@ -74,7 +74,7 @@ func startNight(t *testing.T, trial bool) *night {
 	separateNodes(t)
 	for i, name := range n.cluster.real {
 		n.hosts[name] = serve(t, startHost(t, "v4-8"), name, 8441+i)
-		name.becomes(t, n.hosts[name].host, "PROVE=yes", fmt.Sprint("DRY_RUN=", trial))
+		name.becomes(t, n.hosts[name].host, "PROVE=yes", "TPUPROBE_ACTIVE_HBM=1MiB", fmt.Sprint("DRY_RUN=", trial))
 	}
 	n.cluster.start(t)
 	n.fleet = startFleet(t, await(t, n.hosts["sound"].metrics, `status="pass"} 1`), len(n.cluster.simulated))
