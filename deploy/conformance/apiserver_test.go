@@ -45,7 +45,8 @@ func apply(t *testing.T, manifest string) result {
 func buildDetector(t *testing.T) string {
 	t.Helper()
 	cmd := exec.Command("go", "tool", "-n", "nodeproblemdetector")
-	cmd.Env = append(os.Environ(), "GOFLAGS=-tags=disable_stackdriver_exporter,disable_system_log_monitor,disable_system_stats_monitor")
+	const tags = " -tags=grpcnotrace,disable_stackdriver_exporter,disable_system_log_monitor,disable_system_stats_monitor"
+	cmd.Env = append(os.Environ(), "GOFLAGS="+goEnv(t, "GOFLAGS")+tags) // other flags would compile all of Kubernetes again
 	return strings.TrimSpace(succeed(t, cmd))
 }
 

@@ -17,9 +17,12 @@ func TestMakeInstall(t *testing.T) {
 		complete(t, prefix, prefix)
 		works(t, *release, prefix+"/bin/tpuprobe")
 		loadsLibtpu(t, prefix+"/bin/tpuprobe")
-		// It reports on stderr too, and without a verdict it has no need of Slurm.
-		r := run(t, command(startHost(t, "v6e-4", "no-sysfs").env, prefix+"/share/tpuprobe/slurm/healthcheck"))
-		contains(t, r.stderr, "no verdict: chips-present: ")
+		// The script finds the binary beside it, and keeps the node's history even if Slurm does not answer.
+		h := startHost(t, "v6e-4")
+		env := h.with("TPUPROBE_STATE="+h.state(), "SLURM_CONF=/dev/null")
+		r := run(t, command(env, prefix+"/share/tpuprobe/slurm/healthcheck"))
+		contains(t, r.stderr, "cannot read the state of ")
+		glob(t, h.state()+"/journal", 1)
 		must(t, "make", "-C", checkout(t), "uninstall", "PREFIX="+prefix)
 		if left := files(t, prefix); len(left) > 0 {
 			t.Errorf("make uninstall leaves %q", left)

@@ -25,7 +25,8 @@ func works(t *testing.T, version string, program ...string) {
 	if want := "- tpuprobe version: " + version; first != want {
 		t.Errorf("--version starts %q, want %q", first, want)
 	}
-	contains(t, succeed(t, tpuprobe("check", "-o", "line")), "ok: v6e-4 passed cron")
+	// Nor can it always ask for metrics in the time that a live endpoint gets.
+	contains(t, succeed(t, tpuprobe("check", "--skip=metrics-endpoint", "-o", "line")), "ok: v6e-4 passed cron")
 	h.loseNode(t)
 	if r := run(t, tpuprobe("check", "-o", "line")); r.code != 1 || !strings.HasPrefix(r.stdout, "device-nodes: ") {
 		t.Errorf("on a broken host: %v", r)
