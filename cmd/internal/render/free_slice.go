@@ -55,7 +55,8 @@ func SliceFreeVerdict(r reports.SliceFree, st Style, unchanged bool) (out []byte
 			busy++
 		}
 		listed := slices.ContainsFunc(h.Holders, reports.Holder.Endable) || h.Error != ""
-		if one := h.Free; one.Reason+h.Error != "" && !(unchanged && listed) {
+		isTold := unchanged && listed
+		if one := h.Free; one.Reason+h.Error != "" && !isTold {
 			if one.Reason = h.Name + ": " + one.Reason; h.Error != "" {
 				one.Reason = h.Name + ": not known: " + h.Error
 			}
