@@ -44,6 +44,7 @@ var groups = []group{
 	{"slice", (*stage).compareSlices},
 	{"stacks", (*stage).compareStacks},
 	{"on", (*stage).compareOn},
+	{"live", (*stage).compareLive},
 	{"busy", (*stage).compareBusy},
 }
 

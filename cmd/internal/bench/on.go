@@ -22,6 +22,7 @@ AuthorizedKeysFile @/user.pub
 PidFile none
 StrictModes no
 MaxStartups 512
+SetEnv HOME=@
 ForceCommand . @/login; eval "$SSH_ORIGINAL_COMMAND"
 `
 	sshConfig = `Port 2222
@@ -34,16 +35,16 @@ export XDG_CACHE_HOME=@ TPU_WORKER_ID=$((${rest%.*} * 128 + ${rest#*.} - 1))
 `
 )
 
-// compareOn times check --on beside running true over the same ssh, and watches the live view of a slice.
+// compareOn times check --on beside running true over the same ssh.
 func (s *stage) compareOn() error {
-	checked, watched, rounds, settle, window := 64, 256, 7, 90*time.Second, time.Minute
+	hosts, rounds := 64, 3
 	if s.quick {
-		checked, watched, rounds, settle, window = 4, 4, 1, 3*time.Second, time.Second
+		hosts, rounds = 4, 1
 	}
 	const sshd = "/usr/sbin/sshd"
 	// sshd gives up groups, which a user namespace forbids.
 	if _, err := os.Stat(sshd); err != nil || unix.Setgroups(nil) != nil {
-		fmt.Println("--on is left out: it needs root and sshd")
+		fmt.Println("check --on is left out: it needs root and sshd")
 		return nil
 	}
 	fmt.Println("Over ssh, with OpenSSH's defaults")
@@ -53,32 +54,19 @@ func (s *stage) compareOn() error {
 		return err
 	}
 	defer stop()
-	target, err := s.writeHosts(dir, checked)
+	target, err := s.writeHosts(dir, hosts)
 	if err != nil {
 		return err
 	}
 	ours := &work{
-		name: fmt.Sprintf("tpuprobe check --on, %d hosts", checked), args: slices.Concat([]string{s.tpuprobe(), "check"}, target),
-		shows: []string{fmt.Sprintf(" %d hosts: ", checked)},
+		name: fmt.Sprintf("tpuprobe check --on, %d hosts", hosts), args: slices.Concat([]string{s.tpuprobe(), "check"}, target),
+		shows: []string{fmt.Sprintf(" %d hosts: ", hosts)},
 	}
 	theirs := &work{name: "ssh true, on all at once", args: []string{"/usr/bin/xargs", "-a", dir + "/hosts", "-P0", "-I{}", "ssh", "-F", dir + "/ssh_config", "{}", "true"}}
 	if err := s.race(rounds, ours, theirs); err != nil {
 		return err
 	}
 	printRatio("check --on / ssh true: time", ours.time()/theirs.time(), "at most 1.5")
-
-	if target, err = s.writeHosts(dir, watched); err != nil {
-		return err
-	}
-	view := &resident{
-		name: fmt.Sprintf("tpuprobe --on --streaming, %d hosts", watched), args: slices.Concat([]string{s.tpuprobe(), "--streaming"}, target),
-		shows: fmt.Sprintf(", %d hosts   duty", watched),
-	}
-	if err := s.watch(settle, window, view); err != nil {
-		return err
-	}
-	printRatio("view of a slice: % of a core", view.msPerSecond/10, "under 10")
-	printRatio("view of a slice: MiB", view.mib, "under 100")
 	return nil
 }
 

@@ -18,6 +18,7 @@ type resident struct {
 	name  string
 	args  []string // with no program, it is left out
 	shows string
+	env   []string // beside the stage's
 
 	cmd    *exec.Cmd
 	output chan []byte
@@ -30,7 +31,7 @@ func (s *stage) watch(settle, window time.Duration, residents ...*resident) erro
 	residents = slices.DeleteFunc(residents, func(r *resident) bool { return r.args[0] == "" })
 	for _, r := range residents {
 		r.cmd, r.output = exec.Command(r.args[0], r.args[1:]...), make(chan []byte, 1)
-		r.cmd.Env = s.envFor(r.args[0])
+		r.cmd.Env = slices.Concat(s.envFor(r.args[0]), r.env)
 		terminal, err := pty.StartWithSize(r.cmd, &pty.Winsize{Rows: 80, Cols: 120})
 		if err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -50,14 +51,8 @@ func (s *stage) writeSlice(dir string, hosts int) error {
 	if hosts > 2304 {
 		perSlice = 2048
 	}
-	names := make([]string, perSlice)
-	for i := range names {
-		names[i] = fmt.Sprintf("10.130.%d.%d", i/250, i%250+1)
-	}
 	cmd := exec.Command(s.tpuprobe(), "snapshot", "--libtpu-mode", "off")
-	cmd.Env = append(cmd.Env, s.env...)
-	cmd.Env = append(cmd.Env, "TPU_WORKER_ID=@worker", "MEGASCALE_SLICE_ID=@slice",
-		fmt.Sprint("MEGASCALE_NUM_SLICES=", hosts/perSlice), "TPU_WORKER_HOSTNAMES="+strings.Join(names, ","))
+	cmd.Env = append(s.workerEnv(perSlice), "MEGASCALE_SLICE_ID=@slice", fmt.Sprint("MEGASCALE_NUM_SLICES=", hosts/perSlice))
 	saved, err := cmd.Output()
 	if err != nil {
 		return fmt.Errorf("snapshot: %w", err)
@@ -68,4 +63,13 @@ func (s *stage) writeSlice(dir string, hosts int) error {
 		err = os.WriteFile(filepath.Join(dir, strconv.Itoa(i)), []byte(text), 0o644)
 	}
 	return err
+}
+
+// workerEnv makes this host the worker "@worker" of so many.
+func (s *stage) workerEnv(hosts int) []string {
+	names := make([]string, hosts)
+	for i := range names {
+		names[i] = fmt.Sprintf("10.130.%d.%d", i/250, i%250+1)
+	}
+	return append(slices.Clone(s.env), "TPU_WORKER_ID=@worker", "TPU_WORKER_HOSTNAMES="+strings.Join(names, ","))
 }
