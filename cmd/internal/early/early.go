@@ -5,6 +5,13 @@
 // So this one must import little, and a test holds that it comes early.
 package early
 
-import "github.com/tpuprobe/tpuprobe/libtpu"
+import (
+	"runtime"
 
-func init() { libtpu.Main() }
+	"github.com/tpuprobe/tpuprobe/libtpu"
+)
+
+func init() {
+	runtime.MemProfileRate = 0 // gRPC links the profiler, which would sample allocations for nobody
+	libtpu.Main()
+}

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"runtime"
+	"strings"
 	"unsafe"
 
 	"github.com/ebitengine/purego"
@@ -17,10 +17,14 @@ import (
 // arguments, and returns the table that it points to. The library is never
 // unloaded: it may have started threads.
 func Table(path, entry string) (unsafe.Pointer, error) {
-	// Given a bare name, dlopen would search the system's folders.
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, Errorf(NotLoaded, "%v", err)
+	// Given a bare name, dlopen would search the system's folders. Importing path/filepath
+	// would have a child wait for the initialisers of protobuf.
+	if !strings.HasPrefix(path, "/") {
+		dir, err := os.Getwd()
+		if err != nil {
+			return nil, Errorf(NotLoaded, "%v", err)
+		}
+		path = dir + "/" + path
 	}
 
 	runtime.LockOSThread() // dlerror is per thread
