@@ -86,7 +86,8 @@ func (s *fdScanner) scanDir(path string, see func([]byte)) (links int, err error
 	}
 	// The kernel looks a descriptor up to list it, and again to read its link. They are
 	// given out from 0 up, so count as far as the first hole, and list only what is behind it.
-	for !s.staged && show(strconv.Itoa(links)) == nil {
+	for counting := !s.staged; counting; {
+		counting = show(strconv.Itoa(links)) == nil
 	}
 	if links > 0 {
 		const dots = 2 // . and .. come first
