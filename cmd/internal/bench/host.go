@@ -13,7 +13,7 @@ func (s *stage) floorWork() *work {
 func (s *stage) readiness() *work {
 	return &work{
 		name: "tpuprobe check --profile readiness", args: []string{s.tpuprobe(), "check", "--profile", "readiness", "--verbose"},
-		shows: []string{"PASS  slice-error"}, // only if the job answered
+		shows: []string{"PASS slice-error"}, // only if the job answered
 	}
 }
 
@@ -21,7 +21,7 @@ func (s *stage) preflight() *work {
 	return &work{
 		name: "tpuprobe check --profile preflight",
 		args: []string{s.tpuprobe(), "check", "--profile", "preflight", "--verbose", "--timeout", "3m"},
-		code: 1, shows: []string{"FAIL  devices-free", "PASS  holder-stale", "PASS  libtpu-loads"},
+		code: 1, shows: []string{"FAIL devices-free", "PASS holder-stale", "PASS libtpu-loads"},
 	}
 }
 

@@ -56,7 +56,7 @@ func (s *stage) compareLive() error {
 	view := &resident{
 		name: fmt.Sprintf("tpuprobe --on --streaming, %d hosts", hosts),
 		args: []string{s.tpuprobe(), "--streaming", "--rate=1", "--on=ssh:" + strings.Join(workers, ",")},
-		env:  []string{path}, shows: fmt.Sprintf(", %d hosts   duty", hosts),
+		env:  []string{path}, shows: fmt.Sprintf(", %d hosts duty", hosts),
 	}
 	if err := s.watch(settle, window, view); err != nil {
 		return err

@@ -62,7 +62,7 @@ func (s *stage) compareStacks() error {
 		ratios = append(ratios, theirs.time()/ours.time())
 	}
 	// This process has the chips, and the stage has no control agent.
-	watcher := &resident{name: "tpuprobe run, with 9 processes", shows: "\n",
+	watcher := &resident{name: "tpuprobe run, with 9 processes", shows: " ",
 		args: []string{s.tpuprobe(), "run", "--skip", "devices-free,lockfile,control-agent", "--", python, "-c", trainer, "8"}}
 	if err := s.watch(settle, window, watcher); err != nil {
 		return err

@@ -83,7 +83,9 @@ func (s *stage) once(w *work) error {
 	return errors.Join(textErr, lineErr, err)
 }
 
+// showsAll takes any run of spaces for one, as the width of a column depends on its other rows.
 func showsAll(text string, parts []string) bool {
+	text = strings.Join(strings.Fields(text), " ")
 	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
 }
 
