@@ -22,7 +22,7 @@ func TestAScanShowsEachDescriptorOnceWhereverTheHolesAre(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, holes := range [][]int{nil, {0, 1}, {7, 8, 9}, {0, 1, 2, 4, 6, 8}} {
+	for _, holes := range [][]int{nil, {0, 1}, {0, 4}, {0, 9}, {7, 8, 9}, {0, 1, 2, 4, 6, 8}} { // the scan's own folder fills the first
 		var want, got []string
 		var fds []int
 		for i := range 12 {
