@@ -1,11 +1,11 @@
 package hang
 
 import (
-	"path"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/tpuprobe/tpuprobe/probe/snapshot"
 )
@@ -47,7 +47,9 @@ func (h *habits) follow(s snapshot.Stacks) (seen sighting) {
 			uncounted := !known || p.ReadBytes == 0 // it is new, or its counts are another user's
 			now := habit{written: p.WrittenBytes, wrote: uncounted || p.WrittenBytes != old.written}
 			h.of[whole] = now
-			seen.workerWrote = seen.workerWrote || (now.wrote || old.wrote) && (isMajor(p) || isAwaited(s, p))
+			relays := p.MainThread().Call == "read" // as tee does
+			mayWork := isMajor(p) && !relays || isAwaited(s, p)
+			seen.workerWrote = seen.workerWrote || mayWork && (now.wrote || old.wrote)
 		}
 		for _, t := range p.Threads {
 			id := threadID{p.PID, t.ID}
@@ -97,11 +99,9 @@ func wantsGIL(p snapshot.ProcessStacks, t snapshot.Thread) bool {
 	return t.Call == "futex" && !t.GIL && slices.ContainsFunc(p.Threads, func(other snapshot.Thread) bool { return other.GIL })
 }
 
-// sleepsByTheClock knows time.sleep, and Event.wait, which is a sleep that can be called off.
+// sleepsByTheClock knows time.sleep, and the sleeps that can be called off: Event.wait, Queue.get and asyncio's.
 func sleepsByTheClock(t snapshot.Thread) bool {
-	isWait := func(f snapshot.Frame) bool { return path.Base(f.File) == "threading.py" && name(f) == "wait" }
-	inEvent := len(t.Frames) > 1 && isWait(t.Frames[0]) && isWait(t.Frames[1])
-	return t.Call == "sleep" || t.Call == "select" || inEvent
+	return t.Call == "sleep" || t.Call == "select" || t.Timed
 }
 
 // isAwaited reports whether the nearest Python process above p waits for a child, and has none that is Python.
@@ -129,7 +129,13 @@ func majorIn(s snapshot.Stacks) func(snapshot.ProcessStacks) bool {
 			most = max(most, p.CPUSeconds)
 		}
 	}
-	return func(p snapshot.ProcessStacks) bool { return p.Holder || !supervises(p) && p.CPUSeconds >= most/10 }
+	return func(p snapshot.ProcessStacks) bool {
+		// A forked child has its parent's descriptors, and so the chips.
+		inherits := slices.ContainsFunc(s.Processes, func(parent snapshot.ProcessStacks) bool {
+			return parent.PID == p.Parent && parent.Holder
+		})
+		return p.Holder && !inherits || !supervises(p) && p.CPUSeconds >= most/10
+	}
 }
 
 // seenLines are a job's recent lines, without their times.
@@ -146,6 +152,20 @@ var clockTime = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\d+:\d\d:\d\d([.,]\d+)?|^\W?1\d{9}(\.\d+)?\b`)
 })
 
+// polling matches a line that says that it only waits. Its numbers count tries or seconds.
+var polling = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)\b(waiting|retry(ing)?|polling|not (yet|ready))\b`)
+})
+
+// gist returns a line without what changes though nothing gets done.
+func gist(line string) string {
+	line = clockTime().ReplaceAllString(line, "")
+	if !polling().MatchString(line) {
+		return line
+	}
+	return strings.Join(strings.FieldsFunc(line, unicode.IsDigit), "")
+}
+
 // add reports whether there is a new line that a working thread may have written.
 func (s *seenLines) add(text string, byBystanders int) bool {
 	const most = 1024
@@ -156,10 +176,10 @@ func (s *seenLines) add(text string, byBystanders int) bool {
 	s.repeated, s.unexplained = false, s.unexplained-byBystanders
 	s.bystandersWrite = s.bystandersWrite || byBystanders > 0
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if timeless := clockTime().ReplaceAllString(line, ""); s.has[timeless] {
+		if said := gist(line); s.has[said] {
 			s.repeated = true
 		} else {
-			s.has[timeless], longestNew = true, max(longestNew, len(line))
+			s.has[said], longestNew = true, max(longestNew, len(line))
 			s.unexplained += len(line) + len("\n")
 		}
 	}

@@ -103,7 +103,7 @@ func TestSignsOfWork(t *testing.T) {
 
 		"a heartbeat": {func(s *scene) { s.prints(s.side(), "alive for %d s\n") }, ""},
 		"a heartbeat that waits for an event": {func(s *scene) {
-			s.side().Call, s.side().Frames = "sem_wait", append(standard("threading.py", "Condition.wait", "Event.wait"), s.side().Frames...)
+			s.side().Call, s.side().Timed = "sem_wait", true
 			s.prints(s.side(), "alive for %d s\n")
 		}, ""},
 		"a heartbeat that is sometimes caught awake": {func(s *scene) {
@@ -115,6 +115,19 @@ func TestSignsOfWork(t *testing.T) {
 			s.prints(s.side(), "alive for %d s\n")
 			s.child("read", nil).WrittenBytes = 2 * s.Printed
 		}, ""},
+		"a heartbeat through tee, while a program is awaited": {func(s *scene) {
+			s.main().Call = "wait"
+			s.prints(s.side(), "alive for %d s\n")
+			tee := s.child("read", nil)
+			tee.Parent, tee.Work = 1, snapshot.Work{ReadBytes: s.Printed, WrittenBytes: 2 * s.Printed}
+		}, ""},
+		"a heartbeat of a process that the holder forked": {func(s *scene) {
+			monitor := s.child("sleep", ownLine(5))
+			s.trainer().Holder, monitor.Holder = true, true
+			s.prints(&monitor.Threads[0], "alive for %d s\n")
+		}, ""},
+		"a poll that counts its tries": {func(s *scene) { s.prints(s.main(), "bucket not ready, try %d\n") }, ""},
+
 		"a heartbeat of a helper process": {func(s *scene) { s.prints(&s.child("sleep", ownLine(5)).Threads[0], "alive for %d s\n") }, ""},
 		"a heartbeat in a file":           {func(s *scene) { s.trainer().WrittenBytes, s.trainer().DiskBytes = s.total(500), s.total(40<<10) }, ""},
 		"a native watchdog's lines":       {func(s *scene) { s.prints(nil, "slow operation detected, %d s\n") }, ""},

@@ -52,6 +52,8 @@ type Thread struct {
 	Path string `json:"path,omitempty"`
 	// Accepts is set when that call waits for a connection to a TCP port, among other things or not.
 	Accepts bool `json:"accepts,omitempty"`
+	// Timed is set when it waits for a lock or for an event loop's files, and gives up after a set time.
+	Timed bool `json:"timed,omitempty"`
 	// GIL is set when it holds the interpreter's lock, so that no other thread can run Python.
 	GIL bool `json:"gil,omitempty"`
 	Work

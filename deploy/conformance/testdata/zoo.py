@@ -189,9 +189,10 @@ def serve() -> None:
 
 
 def heartbeat() -> None:
+    rest = time.sleep if options.worker % 2 else threading.Event().wait
     for beat in itertools.count():
         print(f"{time.strftime('%H:%M:%S')} alive, beat {beat}", file=sys.stderr)
-        time.sleep(1)
+        rest(1)
 
 
 def watch_for_stop_file() -> None:

@@ -108,7 +108,7 @@ func (t *target) readThread(id int, lock gil) snapshot.Thread {
 	}
 	line, _ := h.Word(dir + "/syscall") // "0 0x3 0x7f10 0x400 ...", which Yama guards as it does memory
 	fields := strings.Fields(line)
-	if len(fields) < 3 {
+	if len(fields) < 5 {
 		return thread
 	}
 	number, err := strconv.ParseUint(fields[0], 10, 16)
@@ -119,6 +119,7 @@ func (t *target) readThread(id int, lock gil) snapshot.Thread {
 	thread.Call, about = systemCall(int(number))
 	first, _ := strconv.ParseUint(fields[1], 0, 64) // a zero finds nothing
 	second, _ := strconv.ParseUint(fields[2], 0, 64)
+	timeout, _ := strconv.ParseUint(fields[4], 0, 64) // futex's is a pointer, and epoll_wait's milliseconds or -1
 	fd := strconv.Itoa(int(int32(first)))
 	switch {
 	case about == descriptor:
@@ -129,8 +130,9 @@ func (t *target) readThread(id int, lock gil) snapshot.Thread {
 	case thread.Call == "futex" && lock.waitsOn(first):
 		thread.Call = "take_gil"
 	case thread.Call == "futex" && t.reachable && isSemaphore(remote(pid), first, second):
-		thread.Call = "sem_wait"
+		thread.Call, thread.Timed = "sem_wait", timeout != 0
 	case thread.Call == "epoll_wait":
+		thread.Timed = int32(timeout) > 0
 		thread.Accepts = t.listens(polledInodes(h, hostfs.ProcDir(pid)+"/fdinfo/"+fd)...)
 	}
 	thread.Path = facts.Sanitize(thread.Path)

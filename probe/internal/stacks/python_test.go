@@ -134,6 +134,9 @@ func checkStill(t *testing.T, p snapshot.ProcessStacks, folder string) {
 		if th.ID == 0 || th.Main != (th.ID == p.PID) || th.Partial {
 			t.Errorf("thread %q: id %d, main %v, partial %v", th.Name, th.ID, th.Main, th.Partial)
 		}
+		if hasTimeout := th.Name == "generator" || th.Name == "async client"; th.Timed != hasTimeout {
+			t.Errorf("thread %q: timed %v", th.Name, th.Timed)
+		}
 		file, _ := strings.CutPrefix(th.Path, folder)
 		file, _, _ = strings.Cut(file, ":")
 		got = append(got, strings.Join(strings.Fields(fmt.Sprint(th.Name, ": ", th.Call, " ", file, " ", th.Accepts)), " "))

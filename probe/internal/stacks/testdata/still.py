@@ -12,14 +12,14 @@ never = threading.Lock()
 never.acquire()
 
 
-def park() -> None:
+def park(timeout: float = -1) -> None:
     arrived.release()
-    never.acquire()
+    never.acquire(timeout=timeout)
 
 
 def batches() -> Iterator[int]:
     yield 1
-    park()
+    park(3600)
     yield 2
 
 
@@ -81,9 +81,9 @@ async def serve_async() -> None:
         await idle()
 
 
-async def idle() -> None:
+async def idle(timeout: float | None = None) -> None:
     arrived.release()
-    await asyncio.Event().wait()
+    await asyncio.wait_for(asyncio.Event().wait(), timeout)
 
 
 def read(path: str) -> None:
@@ -114,7 +114,7 @@ def main(folder: str) -> None:
         "constructor": construct,
         "server": serve,
         "async server": lambda: asyncio.run(serve_async()),
-        "async client": lambda: asyncio.run(idle()),
+        "async client": lambda: asyncio.run(idle(3600)),
         "reader": lambda: read(f"{folder}/shard"),
         "opener": lambda: open_fifo(f"{folder}/unopened"),
     }
