@@ -51,7 +51,7 @@ func TestVersionsAndTheirFixes(t *testing.T) {
 			if profile == Cron {
 				f.Status = min(f.Status, engine.Warn) // the rule's level
 			}
-			if Status(f.Status) != want || want != Pass && (!strings.HasPrefix(f.Command, tt.command) || (f.Command == "") != (tt.command == "")) {
+			if f.Status != want || want != Pass && (!strings.HasPrefix(f.Command, tt.command) || (f.Command == "") != (tt.command == "")) {
 				t.Errorf("%s, in %s: got %+v; want %v and the command %q", name, profile, f, want, tt.command)
 			}
 		}

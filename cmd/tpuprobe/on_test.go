@@ -328,7 +328,7 @@ func TestFreeOnASlice(t *testing.T) {
 func TestTheSystemCallsOfOn(t *testing.T) {
 	sandboxed(t, func() {
 		f, cache := startFarm(t, "v6e-4", "job"), t.TempDir()
-		env := append(f.command().Env, "XDG_CACHE_HOME="+cache)
+		env := slices.Concat(f.command().Env, []string{"XDG_CACHE_HOME=" + cache})
 		const placed = `^rename\w*\(.*"\.new\.\w+", .*"tpuprobe-\w+"`
 		beyond, tr := furtherHarm(t, f.here, env, []string{"check", "--on", f.target()},
 			`^execve\("[^"]*/(ssh|sh|uname|mkdir|chmod|mktemp|head|gzip|sha256sum|mv|ls|tail|find|rm|tpuprobe-\w+)"`,

@@ -63,14 +63,15 @@ func TestOnlyAPreemptionIsRetriedAfterSIGTERM(t *testing.T) {
 	}
 }
 
-// until returns the first line that has the text.
-func (s *session) until(text string) string {
+// until reads as far as the first line that has the text.
+func (s *session) until(text string) {
 	s.t.Helper()
 	for before := ""; ; {
 		line, err := s.out.ReadString('\n')
 		if strings.Contains(line, text) {
-			return strings.TrimSpace(line)
-		} else if before += line; err != nil {
+			return
+		}
+		if before += line; err != nil {
 			s.t.Fatalf("no %q in %q: %v", text, before, err)
 		}
 	}

@@ -76,7 +76,7 @@ func tcpSockets(family byte) (sockets []tcpSocket, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(fd)
+	defer func() { _ = unix.Close(fd) }() // nothing was written that could be lost
 	header := unix.NlMsghdr{Len: requestSize, Type: unix.SOCK_DIAG_BY_FAMILY, Flags: unix.NLM_F_REQUEST | unix.NLM_F_DUMP}
 	request, _ := binary.Append(nil, binary.NativeEndian, header) // its size is fixed
 	request = binary.NativeEndian.AppendUint32(append(request, family, unix.IPPROTO_TCP, withInfo, 0), states)

@@ -91,7 +91,8 @@ func (s *scribe) copy(fd int, piece []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	const longestLine = 64 << 10
-	text := append(s.pending[fd], piece...)
+	s.pending[fd] = append(s.pending[fd], piece...)
+	text := s.pending[fd]
 	whole := bytes.LastIndexAny(text, "\r\n") + 1
 	if len(text)-whole > longestLine {
 		whole = len(text)

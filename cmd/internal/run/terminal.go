@@ -17,8 +17,8 @@ type terminal struct {
 }
 
 // openTerminal returns nil if a descriptor is no terminal, or if no other can be had: a pipe then has to do.
-func openTerminal(real int) (t *terminal, jobEnd *os.File) {
-	mode, err := unix.IoctlGetTermios(real, unix.TCGETS)
+func openTerminal(outer int) (t *terminal, jobEnd *os.File) {
+	mode, err := unix.IoctlGetTermios(outer, unix.TCGETS)
 	if err != nil {
 		return nil, nil
 	}
@@ -26,7 +26,7 @@ func openTerminal(real int) (t *terminal, jobEnd *os.File) {
 	if err != nil {
 		return nil, nil
 	}
-	t = &terminal{master: master, fd: int(master.Fd()), real: real, mode: *mode}
+	t = &terminal{master: master, fd: int(master.Fd()), real: outer, mode: *mode}
 	t.mode.Oflag &^= unix.OPOST                                      // the real terminal does that
 	_ = unix.IoctlSetTermios(int(jobEnd.Fd()), unix.TCSETS, &t.mode) // else lines end in a spare carriage return
 	if mode, err = unix.IoctlGetTermios(t.fd, unix.TCGETS); err == nil {
@@ -57,8 +57,8 @@ func (t *terminal) passOnMode() {
 		return
 	}
 	t.mode = *mode
-	if real, err := unix.IoctlGetTermios(t.real, unix.TCGETS); err == nil {
-		mode.Oflag |= real.Oflag & unix.OPOST
+	if outer, err := unix.IoctlGetTermios(t.real, unix.TCGETS); err == nil {
+		mode.Oflag |= outer.Oflag & unix.OPOST
 		_ = unix.IoctlSetTermios(t.real, unix.TCSETS, mode) // it may have been closed
 	}
 }

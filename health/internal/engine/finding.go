@@ -9,11 +9,16 @@ import (
 
 // The words of package triage that every rule uses.
 type (
-	Kind     = triage.Kind
-	Finding  = triage.Finding
+	// Kind is [triage.Kind].
+	Kind = triage.Kind
+	// Finding is [triage.Finding].
+	Finding = triage.Finding
+	// Findings is [triage.Findings].
 	Findings = triage.Findings
-	Status   = triage.Status
-	Silence  = triage.Silence
+	// Status is [triage.Status].
+	Status = triage.Status
+	// Silence is [triage.Silence].
+	Silence = triage.Silence
 )
 
 // The statuses.
