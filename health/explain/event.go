@@ -123,16 +123,25 @@ func (j *job) interpret(e *event) {
 	case logs.Ended, logs.Asked:
 		j.interpretExit(e)
 	case logs.LastWords:
-		if e.Level != logs.Warning {
-			e.entry = j.Catalog.Kind(e.Text)
-		}
-		if e.inferred = e.entry != nil; e.inferred {
-			e.weight = weightOf(e.entry)
-		} else if e.Level >= logs.Error && mentionsFailure(e.Text) {
-			e.weight = wrapper
-		}
+		j.interpretLastWords(e)
 	case logs.Message, logs.Exception, logs.Fatal, logs.Crash:
 		j.interpretMessage(e)
+	}
+}
+
+func (j *job) interpretLastWords(e *event) {
+	if e.Level == logs.Warning {
+		return
+	}
+	e.entry = j.Catalog.Kind(e.Text)
+	// An exception may stand behind a prefix that the reader does not know.
+	if e.entry == nil && containsAny(e.Text, "ValueError: ", "TypeError: ", "KeyError: ", "IndexError: ", "AssertionError: ") {
+		e.entry = j.entries[catalog.JobException]
+	}
+	if e.inferred = e.entry != nil; e.inferred {
+		e.weight = weightOf(e.entry)
+	} else if e.Level >= logs.Error && mentionsFailure(e.Text) {
+		e.weight = wrapper
 	}
 }
 

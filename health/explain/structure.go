@@ -60,6 +60,10 @@ func (j *job) infer(e *event) {
 			kind.Code, kind.Meaning, kind.LastResort = known.Code, known.Meaning+": "+where.Meaning, false
 		}
 	}
+	// What would be a mistake in the user's code is, in a package's own, one of the installation.
+	if now := cmp.Or(kind, known); now != nil && now.General && now.Owner == triage.Job && e.brokeInPackage() {
+		kind = j.entries[catalog.LibraryBroke]
+	}
 	if kind != nil {
 		e.entry, e.inferred = kind, true
 	}
@@ -112,10 +116,14 @@ func kindByClass(e *event) string {
 		return ""
 	case !hasFrame:
 		return catalog.JobException
-	case isImporting(e.Frames), e.is("NameError", "SyntaxError"):
-		return catalog.LibraryBroke
 	}
 	return catalog.LibraryRefused
+}
+
+// brokeInPackage reports whether an installed package raised an exception that no argument can cause.
+func (e *event) brokeInPackage() bool {
+	frame, ok := e.innermost()
+	return ok && !frame.Own() && !e.fromRuntime() && (isImporting(e.Frames) || e.is("NameError", "SyntaxError"))
 }
 
 // lostConnection reports whether an error says no more than that the other end of something is gone.
@@ -127,11 +135,11 @@ func (e *event) lostConnection() bool {
 // isImporting reports whether a stack is in the import of an installed package, with none of
 // the user's code inside that.
 func isImporting(frames []snapshot.Frame) bool {
-	for _, f := range frames {
+	for i, f := range frames {
 		if f.File != "" && f.Own() {
 			return false
 		}
-		isMain := strings.HasSuffix(f.File, "__main__.py")
+		isMain := strings.HasSuffix(f.File, "__main__.py") || i+1 < len(frames) && frames[i+1].Function == "_run_code"
 		if f.Function == "<module>" && !isMain || strings.Contains(f.File, "importlib._bootstrap") {
 			return true
 		}

@@ -121,12 +121,14 @@ func exitOf(body string) *Exit {
 var lastWord = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile("(?i)" + strings.Join([]string{
 		`(?:exit ?code:?|exit status|exited with (?:code|status)|return code) \[?(?P<status>\d{1,3})\b`,
-		`\b(?P<failed>training|job(?: '\S+'| \d+)?|run|workload) (?:has )?failed\b`,
+		`(?:^\W*|[\]:] ?)(?:[a-z]+ )?(?P<failed>training|job(?: '\S+'| \d+)?|run|workload) (?:has )?failed\b`,
+		`^(?:\++|\[\d+\][+-]? +) ?exit (?P<status>\d{1,3})\b`, // a shell that traces, or tells of a background job
+		`^(?:zsh:|\[\d+\])[ +\d-]+(?P<failed>killed|segmentation fault|abort)`,
 		`^make.*\] Error (?P<status>\d+)$`,
-		`^=* ?\d+ (?:(?P<failed>failed|errors?)|(?P<passed>passed))\b.* in \d`, // pytest
-		`^(?P<failed>FAILED) \(\w+=\d`,                                         // unittest
-		`\(status: (?P<failed>FAILED)`,                                         // SkyPilot
-		`JOB \d+ .*(?P<failed>CANCELLED) AT`,                                   // Slurm
+		`^=* ?[1-9]\d* (?:(?P<failed>failed|errors?)|(?P<passed>passed))\b.* in \d`, // pytest
+		`^(?P<failed>FAILED) \(\w+=\d`,                                              // unittest
+		`\(status: (?P<failed>FAILED)`,                                              // SkyPilot
+		`JOB \d+ .*(?P<failed>CANCELLED) AT`,                                        // Slurm
 	}, "|"))
 })
 
