@@ -166,7 +166,9 @@ var causes = []example{
 	{"a mistake in a package's import", files{"a": raisedAt(lib+"a/b.py", "<module>", "TypeError: 'type' object is not subscriptable")}, "environment []", ""},
 	{
 		"a package that is the program",
-		files{"a": "Traceback (most recent call last):\n  File \"<frozen runpy>\", line 8, in _run_code\n  File \"" + lib + "a/train.py\", line 3, in <module>\nValueError: x\n"},
+		files{"a": traceback("_run_module_as_main", `  File "<frozen runpy>", line 8, in _run_code
+  File "`+lib+`a/train.py", line 3, in <module>
+ValueError: x`)},
 		"job []", "",
 	},
 	{"an exception behind an unknown prefix", files{"a": "12.3s 45 ValueError: x\n"}, "job []", ""},

@@ -124,7 +124,10 @@ func (q *inquiry) compareStacks() *Finding {
 		f.add(&worker{id: dumps[i].id}, logs.NoWorker)
 	}
 	mayWaitForPeer := slices.Contains([]hang.Activity{hang.Collective, hang.Device, hang.Native, hang.Unknown}, c.Activity)
-	if c.Activity != hang.Stopped && (len(c.Suspects) > 0 || !mayWaitForPeer && len(c.Unread) == 0) {
+	switch {
+	case c.Activity == hang.Stopped:
+		f.Fix = "let it go on with kill -CONT, and find what stopped it: Ctrl-Z, a debugger or a scheduler"
+	case len(c.Suspects) > 0, !mayWaitForPeer && len(c.Unread) == 0:
 		f.Owner, f.Action, f.Inferred = triage.Job, triage.FixJob, true
 	}
 	if c.Where.File != "" {

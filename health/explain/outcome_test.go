@@ -129,6 +129,7 @@ var outcomes = []example{
 	{"a worker with no stacks", files{"w0": watched(0, stacksAt(79)), "w1": trained, "w2": watched(2, stacksAt(79))}, "hung: 9 hang [1]", ""},
 	{"one process's stacks", files{"a": stacksAt(65, inQueue)}, "hung: job []", "train.py:65"},
 	{"a kill that the others wait for", files{"w0": watched(0, stacksAt(79)), "w1": trained + "Killed\n", "w2": watched(2, stacksAt(79))}, "failed: 9 sigkill [1]", ""},
+	{"a process that is stopped", files{"a": strings.Replace(stacksAt(79), "waiting", "stopped", 1)}, "hung: hang []", "kill -CONT"},
 	{"no stacks that run could read", files{"a": watched(0, "")}, "hung: hang []", "no Python stack"},
 	{"work after the stacks", files{"a": watched(0, stacksAt(79)) + "tpuprobe[worker 0]: the job shows work again\n"}, "no-end: none", ""},
 	{
