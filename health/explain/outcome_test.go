@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -32,7 +33,7 @@ func ran(ending string) string { return "tpuprobe: the job " + ending + " after 
 // stacksAt returns a dump in our own form, of a job that stands at a line and perhaps in calls below it.
 func stacksAt(line int, inner ...snapshot.Frame) string {
 	main := snapshot.Thread{ID: 7, Name: "MainThread", Main: true, State: snapshot.ThreadWaiting}
-	main.Frames = append(inner, snapshot.Frame{File: "/w/train.py", Line: line, Function: "main"})
+	main.Frames = slices.Concat(inner, []snapshot.Frame{{File: "/w/train.py", Line: line, Function: "main"}})
 	process := snapshot.ProcessStacks{PID: 7, Parent: 6, Name: "python3", Python: "3.12.1", Threads: []snapshot.Thread{main}}
 	return strings.Join(snapshot.Stacks{Processes: []snapshot.ProcessStacks{process}}.Dump(), "\n") + "\n"
 }

@@ -33,17 +33,15 @@ func (j *job) sortErrors(a *attempt) {
 			if work == nil && e.isWork() {
 				work = e
 			}
-			// In logs that were joined, a later line may be older.
-			worked := work != nil && !(work.Exact && e.Exact && e.Last.Time.Sub(work.Last.Time) > skew)
 			// libtpu's log does not know how the job fared. The job's own output does.
-			worked = worked || !p.isOutput() && e.Exact && lastWork.Sub(e.Last.Time) > time.Second
+			workedElsewhere := !p.isOutput() && e.Exact && lastWork.Sub(e.Last.Time) > time.Second
 			switch {
 			case e.weight == nothing, e.handled, e.weight == asked:
 			case p.isKernel():
 				if j.concerns(a, e) {
 					open = append(open, e.root())
 				}
-			case worked, wentOn(e.root(), end, routine):
+			case work != nil && !e.isNewerThan(work), workedElsewhere, wentOn(e.root(), end, routine):
 				a.survived = append(a.survived, e.root())
 			default:
 				open = append(open, e.root())
@@ -58,6 +56,11 @@ func (j *job) sortErrors(a *attempt) {
 		outlived[e.Time] = outlived[e.Time] || e.log.Kind == logs.Libtpu && e.Exact
 	}
 	a.open = slices.DeleteFunc(a.open, func(e *event) bool { return e.log.Kind == logs.Libtpu && outlived[e.Time] })
+}
+
+// isNewerThan reports whether an event happened after one that stands below it, as in logs that were joined.
+func (e *event) isNewerThan(below *event) bool {
+	return e.Exact && below.Exact && e.Last.Time.Sub(below.Last.Time) > skew
 }
 
 // wentOn reports whether a log shows routine for longer after an error than a dying job's would,

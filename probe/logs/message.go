@@ -57,8 +57,9 @@ func (c cursor) continues(kind Kind) bool {
 		last = r.More[n-1]
 	}
 	announced := strings.HasSuffix(last, ":")
+	isReason := announced && isStatus(l.body)
 	switch {
-	case kind == Ended, kind == Crash, kind == Exception && !(announced && isStatus(l.body)):
+	case kind == Ended, kind == Crash, kind == Exception && !isReason:
 		return false
 	case kind == Fatal:
 		return r.Kind == Fatal && l.level == NoLevel && strings.Contains(l.body, "stack trace")
