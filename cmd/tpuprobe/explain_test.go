@@ -106,6 +106,21 @@ func (l *numberedLines) Read(p []byte) (int, error) {
 	return l.Buffer.Read(p)
 }
 
+func TestExplainNamesAKillInThisHostsKernelLog(t *testing.T) {
+	t.Parallel()
+	for fault, want := range map[string]string{
+		"agent-killed":         "the kernel killed the control agent",
+		"job-oom-killed":       "Killed process 4051 (python3)",
+		"others-kernel-events": "No failure is logged",
+		"job":                  "No failure is logged",
+	} {
+		r := run(t, start(t, "v6e-4", fault), "explain", "--since", "1h")
+		if !strings.Contains(strings.Join(strings.Fields(r.stdout), " "), want) || strings.Contains(r.stdout, "suspect") {
+			t.Errorf("%s: got %+v; want %q", fault, r, want)
+		}
+	}
+}
+
 func TestExplainKeepsLittleOfAnyInput(t *testing.T) {
 	t.Parallel()
 	host := start(t, "v6e-4")

@@ -380,9 +380,11 @@ func (a *attempt) lastWarning() (last *event) {
 				break
 			}
 			isKnown := e.weight < asked && e.level != logs.Info && slices.Contains(a.open, e)
+			isErrorLine := e.Kind == logs.LastWords && e.Level >= logs.Error
 			// In libtpu's log, healthy jobs have lines of that level too.
-			isSerious := e.log.Kind != logs.Libtpu || containsAny(strings.ToLower(e.Text), "fail", "error") || logs.HasStatus(e.Text)
-			if isKnown || e.Kind == logs.LastWords && e.Level >= logs.Error && isSerious {
+			isRoutine := isErrorLine && e.log.Kind == logs.Libtpu && e.entry == nil &&
+				!containsAny(strings.ToLower(e.Text), "fail", "error") && !logs.HasStatus(e.Text)
+			if (isKnown || isErrorLine) && !isRoutine {
 				if last == nil || byTime(e, last) > 0 {
 					last = e
 				}

@@ -155,10 +155,7 @@ func identify(log *logs.Log, stream *logs.Stream, names map[int]string) identity
 // isOutput reports whether a part is of what the job printed, which alone knows how the job fared.
 func (p *part) isOutput() bool { return p.log.Kind != logs.Libtpu && !p.isKernel() }
 
-func (p *part) isKernel() bool {
-	name := path.Base(p.log.Name)
-	return p.log.Kind == logs.Kernel || containsAny(name, "dmesg", "kmsg", "kern.log")
-}
+func (p *part) isKernel() bool { return p.log.Kind == logs.Kernel }
 
 // joinLoneOutput takes the only output of a job for that of the only host whose own logs are there.
 func (j *job) joinLoneOutput() {

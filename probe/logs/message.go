@@ -52,6 +52,10 @@ func (c cursor) continues(kind Kind) bool {
 	if r == nil || c.w.at-r.Last.At > linesAfter {
 		return false
 	}
+	// Each of the kernel's lines is whole, and the lines of one message are written at once.
+	if c.w.log.Kind == Kernel || r.Exact && c.time.Sub(r.Time) > time.Minute {
+		return false
+	}
 	last := r.Text
 	if n := len(r.More); n > 0 {
 		last = r.More[n-1]

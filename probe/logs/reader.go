@@ -72,8 +72,12 @@ const LibtpuPrefix = "tpu_driver."
 
 // Open begins a log.
 func (r *Reader) Open(source Source) *Writer {
-	if source.Kind == Output && strings.HasPrefix(path.Base(source.Name), LibtpuPrefix) {
+	switch name := path.Base(source.Name); {
+	case source.Kind != Output:
+	case strings.HasPrefix(name, LibtpuPrefix):
 		source.Kind = Libtpu
+	case containsAny(name, "dmesg", "kmsg", "kern.log"):
+		source.Kind = Kernel
 	}
 	// A time without a year is within the last year, unless Since asks for older ones.
 	const zoneSlack = 48 * time.Hour
