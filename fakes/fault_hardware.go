@@ -25,6 +25,9 @@ func hardwareFaults() []fault {
 			p.addForeignCard()
 			p.others = append(p.others, &function{address: "0000:00:11.0", vendor: 0x1022, id: 0x1502, class: 0x118000, driver: "amdxdna", group: none})
 		}),
+		newFault("cpu-vm", "v6e-4", "a VM whose machine type has no TPU (--metadata)", func(p *plan) {
+			p.bus, p.metadata.noAttributes, p.metadata.machineType = nil, true, "n2-standard-8"
+		}),
 		newFault("no-sysfs", "v6e-4", "/sys is an empty folder, so nothing can be told", func(p *plan) { p.noSysfs = true }),
 		newFault("kaggle-cpu-image", "v5e-8", "a Kaggle session that was given no TPU", func(p *plan) {
 			p.bus = nil

@@ -31,6 +31,7 @@ func serveHTTP(p port, handler http.Handler) (stop func(), err error) {
 // metadata is what the Compute Engine metadata server announces.
 type metadata struct {
 	maintenance, preempted, upcoming string
+	machineType                      string // empty for none
 	noAttributes                     bool
 }
 
@@ -45,6 +46,9 @@ func (p *plan) metadataServer(requests *atomic.Int64) http.Handler {
 	serve("maintenance-event", p.metadata.maintenance)
 	serve("preempted", p.metadata.preempted)
 	serve("upcoming-maintenance", p.metadata.upcoming)
+	if p.metadata.machineType != "" {
+		serve("machine-type", "projects/1/machineTypes/"+p.metadata.machineType)
+	}
 	if !p.metadata.noAttributes && p.typ != "" {
 		var endpoints []string
 		for i, name := range p.workers() {

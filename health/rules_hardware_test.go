@@ -57,6 +57,11 @@ func hardwareTables() []ruleTable {
 	link := func(score float64) edit {
 		return series(snapshot.MetricICI, snapshot.Point{Label: "tray1.chip0.ici0.int", Value: new(0.0)}, snapshot.Point{Label: "tray1.chip3.ici0.int", Value: &score})
 	}
+	vmOfType := func(machine string) edit {
+		return func(s *snap) {
+			s.Metadata = known(snapshot.Metadata{MachineType: machine, Slice: known(snapshot.Env{})})
+		}
+	}
 	const ms = time.Millisecond
 	return []ruleTable{
 		{"chips-present", Readiness, []scenario{
@@ -65,6 +70,10 @@ func hardwareTables() []ruleTable {
 			{name: "none in preflight", machine: "v6e x0", edit: memlockAt(0, false), config: Config{Profile: Preflight}, want: Fail, code: "no-tpu"},
 			{name: "stranger", machine: "v6e x0", edit: onBus(func(b *snapshot.Bus) { b.Strangers = []snapshot.Stranger{{Address: "0000:00:09.0", Device: 0x99}} }), want: Fail, code: "chip-unknown", chips: at(9), names: "0x0099"},
 			{name: "expected", machine: "v6e x0", config: Config{ExpectChips: 4}, want: Fail, code: "chips-gone"},
+			{name: "a VM with only CPUs", machine: "v6e x0", edit: vmOfType("n2-standard-8"), want: Fail, code: "not-a-tpu-vm"},
+			{name: "a TPU's machine type", machine: "v6e x0", edit: vmOfType("ct6e-standard-4t"), want: Fail, code: "no-tpu"},
+			{name: "no machine type", machine: "v6e x0", edit: vmOfType(""), want: Fail, code: "no-tpu"},
+			{name: "an accelerator type", machine: "v6e x0", edit: all(vmOfType("n1-standard-96"), env("TPU_ACCELERATOR_TYPE=v3-8")), want: Fail, code: "no-tpu"},
 			{name: "Kaggle", machine: "v6e x0", edit: env("KAGGLE_KERNEL_RUN_TYPE=Interactive"), want: Fail, code: "notebook-without-tpu", names: "Accelerator"},
 			{name: "Colab", machine: "v6e x0", edit: runningIn(snapshot.InNotebook), want: Fail, code: "notebook-without-tpu", names: "Change runtime type"},
 			{name: "unread device", machine: "v6e x0", edit: unread, want: Unknown, names: "0000:00:09.0"},

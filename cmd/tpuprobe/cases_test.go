@@ -138,6 +138,7 @@ func brokenHosts() []hostCase {
 		return on("v6e-16", fault, "RPC", fails("P", "tpu-env", names...).coded(code))
 	}
 	return []hostCase{
+		on("v6e-4", "cpu-vm", "PC", fails("PC", "chips-present").coded("not-a-tpu-vm")).with("--metadata"),
 		on("v6e-4", "no-tpu", "RPC", fails("RPC", "chips-present").coded("no-tpu")).without(`/dev/vfio/96|/dev/accel0`),
 		on("v6e-4", "chip-missing", "RPC", fails("RPC", "chips-count", `\b3 chips|found 3`, `[^-:]\b4\b`).coded("chip-missing")),
 		on("v6e-4", "chip-missing-no-type", "RPC", fails("RPC", "chips-count", `\b3 chips|found 3`).coded("chip-missing")),

@@ -86,6 +86,13 @@ var slurmCases = []struct {
 		restore()
 		contains(t, n.checked(t), inService)
 	}},
+	{"a node that was never meant to have a TPU stays in service", func(t *testing.T, n node) {
+		n.is(t, "v6e-4", "cpu-vm")
+		succeed(t, n.script("prolog"))
+		contains(t, n.checked(t), inService)
+		n.is(t, "v6e-4", "no-tpu")
+		contains(t, n.checked(t), "drained|tpuprobe: chips-present: ")
+	}},
 	{"an agent that restarts drains nothing", func(t *testing.T, n node) {
 		for _, fault := range []string{"agent-down", "agent-killed"} {
 			n.is(t, "v6e-4", fault)

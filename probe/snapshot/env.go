@@ -61,6 +61,8 @@ type Metadata struct {
 	NodeChips Fact[int] `json:"node_chips,omitzero"`
 	// Image is the name of the image that the VM was made from, where the server gives it.
 	Image string `json:"image,omitempty"`
+	// MachineType is the VM's, such as n2-standard-8, likewise.
+	MachineType string `json:"machine_type,omitempty"`
 	// WindowStart and Ongoing are from the notice in Upcoming, where it gives them.
 	WindowStart time.Time `json:"window_start,omitzero"`
 	Ongoing     bool      `json:"ongoing,omitempty"`

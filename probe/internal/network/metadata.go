@@ -27,6 +27,14 @@ type answer struct {
 	err  error
 }
 
+// name returns the end of a value such as projects/PROJECT/global/images/NAME, which is empty after an error.
+func (a answer) name() string {
+	if a.err != nil {
+		return ""
+	}
+	return facts.Sanitize(a.text[strings.LastIndexByte(a.text, '/')+1:])
+}
+
 // Metadata reads the Compute Engine metadata server, if that is allowed.
 type Metadata struct{ Allowed bool }
 
@@ -41,7 +49,7 @@ func (md Metadata) Read(ctx context.Context, in *source.Input) snapshot.Fact[sna
 	base := "http://" + cmp.Or(in.Env.Get("GCE_METADATA_HOST"), "169.254.169.254") + "/computeMetadata/v1/instance/"
 	a := hostfs.SideBySide([]string{
 		"attributes/tpu-env", "attributes/accelerator-type", "attributes/agent-worker-number", "attributes/worker-network-endpoints",
-		"maintenance-event", "preempted", "upcoming-maintenance?alt=json", "attributes/kube-labels", "image",
+		"maintenance-event", "preempted", "upcoming-maintenance?alt=json", "attributes/kube-labels", "image", "machine-type",
 	}, func(key string) answer {
 		body, err := Fetch(ctx, base+key, http.Header{"Metadata-Flavor": {"Google"}}, maxMetadataValue)
 		text := strings.TrimSpace(string(body))
@@ -66,9 +74,7 @@ func (md Metadata) Read(ctx context.Context, in *source.Input) snapshot.Fact[sna
 	}
 	m.Preempted = facts.Part(preempted, a[5].err)
 	m.NodeChips = facts.Part(nodeChips(a[7]))
-	if a[8].err == nil { // projects/PROJECT/global/images/NAME
-		m.Image = facts.Sanitize(a[8].text[strings.LastIndexByte(a[8].text, '/')+1:])
-	}
+	m.Image, m.MachineType = a[8].name(), a[9].name()
 	next, err := upcoming(a[6])
 	m.Upcoming, m.WindowStart, m.Ongoing = facts.Part(next.text, err), next.start, next.ongoing
 	return facts.Of(snapshot.SourceMetadata, m, nil)

@@ -2,6 +2,7 @@ package hardware
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
 	"github.com/tpuprobe/tpuprobe/health/internal/phrase"
@@ -14,6 +15,7 @@ var (
 	noTPU         = engine.Kind{Code: "no-tpu", Owner: triage.Hardware, Action: triage.Replace}
 	chipsGone     = engine.Kind{Code: "chips-gone", Owner: triage.Hardware, Action: triage.Reboot}
 	chipUnknown   = engine.Kind{Code: "chip-unknown", Owner: triage.Environment, Action: triage.FixEnvironment}
+	otherMachine  = engine.Kind{Code: "not-a-tpu-vm", Owner: triage.Environment, Action: triage.FixEnvironment}
 	notebookOnCPU = engine.Kind{Code: "notebook-without-tpu", Owner: triage.Environment, Action: triage.FixEnvironment}
 )
 var chipsPresent = &engine.HostRule{
@@ -25,7 +27,7 @@ var chipsPresent = &engine.HostRule{
 	Why:    "Other devices have VFIO and accel nodes too, so only the PCI ids prove that a host has a TPU.",
 	Fix:    "Run on a TPU VM, or choose a TPU in the notebook's settings. In a container, point --root at the host's file system.",
 	Levels: engine.Everywhere(engine.Fail),
-	Kinds:  []engine.Kind{noTPU, chipsGone, chipUnknown, notebookOnCPU},
+	Kinds:  []engine.Kind{noTPU, chipsGone, chipUnknown, otherMachine, notebookOnCPU},
 	Check: func(h *engine.Host) engine.Finding {
 		bus, ok := h.Bus.Get()
 		if !ok {
@@ -52,12 +54,24 @@ func withoutTPU(h *engine.Host, bus snapshot.Bus) engine.Finding {
 		return notebookOnCPU.Fail(summary, "in Colab, choose a TPU under Runtime > Change runtime type", "this notebook's runtime is of another type")
 	case h.ExpectChips > 0:
 		return rebootFor(h, chipsGone.Fail(summary, "", "--expect-chips asks for "+phrase.Count(h.ExpectChips, "chip")))
+	case isOtherMachine(h):
+		return otherMachine.Fail(summary, "run on a TPU VM", "the metadata server names no TPU, and a machine type that has none")
 	case h.Where() == snapshot.InKubernetes:
 		return noTPU.Fail(summary, "run on a TPU node: request google.com/tpu, and select cloud.google.com/gke-tpu-accelerator", searched)
 	case h.Where() == snapshot.UnderSlurm:
 		return noTPU.Fail(summary, "run in a partition of TPU nodes; if this is one of them, "+otherHardware(h), searched)
 	}
 	return noTPU.Fail(summary, "run on a TPU VM; if this is one, "+otherHardware(h), searched)
+}
+
+// isOtherMachine reports whether the VM was never meant to have chips. One from the Cloud TPU API has an
+// accelerator type, and any other has a machine type such as ct6e-standard-4t or tpu7x-standard-4t.
+func isOtherMachine(h *engine.Host) bool {
+	metadata, _ := h.Metadata.Get()
+	_, answered := metadata.Slice.Get()
+	machine := metadata.MachineType
+	namesTPU := strings.HasPrefix(machine, "ct") || strings.Contains(machine, "tpu") || h.Setting("TPU_ACCELERATOR_TYPE").Value != ""
+	return answered && machine != "" && !namesTPU
 }
 
 func describeChips(chips []snapshot.Chip) string {
