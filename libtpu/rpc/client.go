@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -98,7 +99,10 @@ func (c *Client) call(ctx context.Context, method string, request, reply proto.M
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.addr, err)
 	}
-	err = conn.Invoke(ctx, "/"+metricspb.Service+"/"+method, request, reply, grpc.MaxCallRecvMsgSize(limit))
+	var trailer metadata.MD
+	err = conn.Invoke(ctx, "/"+metricspb.Service+"/"+method, request, reply, grpc.MaxCallRecvMsgSize(limit), grpc.Trailer(&trailer))
+	// gRPC sends a call before it reports the connection as ready, so an answer counts too.
+	isSound := len(trailer) > 0 || conn.GetState() == connectivity.Ready
 	switch code := status.Code(err); {
 	case code == codes.OK:
 		return nil
@@ -110,7 +114,7 @@ func (c *Client) call(ctx context.Context, method string, request, reply proto.M
 		err = fmt.Errorf("no answer: %w", context.DeadlineExceeded)
 	case code == codes.ResourceExhausted:
 		err = fmt.Errorf("a reply is over the limit of %d MiB: %s", limit>>20, status.Convert(err).Message())
-	case (code == codes.Unavailable || code == codes.Canceled) && conn.GetState() != connectivity.Ready:
+	case (code == codes.Unavailable || code == codes.Canceled) && !isSound:
 		// On a sound connection the status is the runtime's, and must not end the other calls.
 		err = c.drop(conn, err)
 	default:
