@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // A Catalog is the built-in entries with a site's own laid over them. The zero
@@ -136,15 +137,22 @@ func (c Catalog) ConcernsHost(e *Entry) bool {
 	return isFatal && (e.Rule != "" || c.siteHas(e.Code))
 }
 
-// MayConcernHost reports whether a line has the text of such an entry. It tries only those, and so is quick.
-func (c Catalog) MayConcernHost(line string) bool {
-	for e := range c.All() {
-		if c.ConcernsHost(e) && e.match(line) > 0 {
-			return true
+// MayConcernHost reports whether a text has a phrase of such an entry. It tries only those, and so is quick.
+func (c Catalog) MayConcernHost(text string) bool {
+	has := func(phrase string) bool { return strings.Contains(text, phrase) }
+	sitesOwn := func(e Entry) bool { return slices.ContainsFunc(e.Phrases, has) }
+	return slices.ContainsFunc(hostPhrases(), has) || slices.ContainsFunc(c.site, sitesOwn)
+}
+
+var hostPhrases = sync.OnceValue(func() (phrases []string) {
+	var builtIn Catalog
+	for e := range builtIn.All() {
+		if builtIn.ConcernsHost(e) {
+			phrases = append(phrases, e.Phrases...)
 		}
 	}
-	return false
-}
+	return phrases
+})
 
 // A choice is the best entry so far for one line.
 type choice struct {

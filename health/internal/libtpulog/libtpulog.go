@@ -4,6 +4,7 @@ package libtpulog
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tpuprobe/tpuprobe/health/catalog"
@@ -27,7 +28,7 @@ func Failures(s *snapshot.Snapshot, since time.Time, c catalog.Catalog) (found [
 	log, _ := s.RuntimeLog.Get()
 	for _, tail := range log.Tails() {
 		// Most logs have no such text, and are spared the reader's tables.
-		if tail.Modified.Before(since) || !slices.ContainsFunc(tail.Lines, c.MayConcernHost) {
+		if tail.Modified.Before(since) || !c.MayConcernHost(strings.Join(tail.Lines, "\n")) {
 			continue
 		}
 		records := read(tail, c)
