@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tpuprobe/tpuprobe/fakes"
 )
 
 // Each host is a loopback address of one sshd, whose login makes it the worker in the address's last bytes.
@@ -36,7 +38,7 @@ export XDG_CACHE_HOME=@ TPU_WORKER_ID=$((${rest%.*} * 128 + ${rest#*.} - 1))
 )
 
 // compareOn times check --on beside running true over the same ssh.
-func (s *stage) compareOn() error {
+func (s *stage) compareOn() (err error) {
 	hosts, rounds := 64, 3
 	if s.quick {
 		hosts, rounds = 4, 1
@@ -54,7 +56,13 @@ func (s *stage) compareOn() error {
 		return err
 	}
 	defer stop()
-	target, err := s.writeHosts(dir, hosts)
+	// In the stage's /proc, each host would scan the logins of all the others.
+	host, err := fakes.Start("v6e-8", "job")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, host.Close()) }()
+	target, err := writeHosts(dir, hosts, host.Env())
 	if err != nil {
 		return err
 	}
@@ -101,13 +109,13 @@ func startSSHD(sshd, dir string) (stop func(), err error) {
 }
 
 // writeHosts makes a slice of so many hosts, and returns the flags that name it.
-func (s *stage) writeHosts(dir string, hosts int) ([]string, error) {
+func writeHosts(dir string, hosts int, env []string) ([]string, error) {
 	names := make([]string, hosts)
 	for i := range names {
 		names[i] = fmt.Sprintf("127.1.%d.%d", i/128, i%128+1)
 	}
 	login := "export TPU_WORKER_HOSTNAMES=" + strings.Join(names, ",") + "\n"
-	for _, entry := range s.env {
+	for _, entry := range env {
 		if !slices.Contains(os.Environ(), entry) {
 			login += "export '" + entry + "'\n"
 		}
