@@ -5,13 +5,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tpuprobe/tpuprobe/probe/internal/hostfs"
 	"github.com/tpuprobe/tpuprobe/probe/internal/source"
 )
 
 // commandsOf returns a script's expanded commands, each with its words joined by bars.
 func commandsOf(script string) (commands []string, err error) {
 	l := launch{env: source.Environment{"HOME=/home/al", "TWO=a b"}}
-	l.h.Root = "/"
+	if l.h, err = hostfs.New("/"); err != nil {
+		return nil, err
+	}
 	for call, err := range plainCommands(script) {
 		var words []string
 		if err == nil {
@@ -44,7 +47,13 @@ func TestShellCommands(t *testing.T) {
 }
 
 func FuzzShellCommand(f *testing.F) {
-	f.Add(`A=1 "$B" ${C:-d} 'e' \f ~ >&2; $@ # g`)
+	f.Add(`A=1 "$B" ${C:-d} 'e' \f ~ ~root >&2; $@ # g`)
+	for _, script := range []string{
+		"0!&0\xf40", "a {1..999999999}", "a {1..9999}{1..9999}{1..9999}", "${x:=y}", "$((x=1))", "$((1/0))", "${!T*}", "${TWO@P}",
+		"${TWO@K}", "${TWO:1:-9}", "@(a)", "${TWO[-5]}", "${@: -9}", "${!TWO[@]}", "${TWO/[/x}", "$((2**99999999999))",
+	} {
+		f.Add(script)
+	}
 	f.Fuzz(func(t *testing.T, script string) {
 		if commands, _ := commandsOf(script); len(commands) > len(script) {
 			t.Errorf("%q has %d commands", script, len(commands))

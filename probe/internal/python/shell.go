@@ -31,14 +31,15 @@ func plainCommands(script string) iter.Seq2[*syntax.CallExpr, error] {
 			}
 			return yield(nil, errShellSyntax)
 		}
-		for stmt, err := range syntax.NewParser().StmtsSeq(strings.NewReader(script)) {
-			if err != nil {
+		// Not a range loop, which would panic: the parser reports an error even after it was told to stop.
+		more := true
+		syntax.NewParser().StmtsSeq(strings.NewReader(script))(func(stmt *syntax.Stmt, err error) bool {
+			if more && err != nil {
 				yield(nil, err)
 			}
-			if err != nil || !visit(stmt) {
-				return
-			}
-		}
+			more = more && err == nil && visit(stmt)
+			return more
+		})
 	}
 }
 
