@@ -164,12 +164,11 @@ func TestZoo(t *testing.T) {
 }
 
 func addHangs(add func(string, func(*testing.T))) {
-	limits := []string{"--hang-after=12s", "--kill-after=2s"}
 	for i, fault := range strings.Fields("loader-thread loader-process deadlock gil collective barrier stop child poll") {
 		add(fault, func(t *testing.T) {
-			flags, code := limits, 124
+			flags, code := []string{"--hang-after=12s", "--kill-after=2s"}, 124
 			if i%2 == 1 {
-				flags, code = append(limits, "--retry-code=42"), 42
+				flags, code = append(flags, "--retry-code=42"), 42
 			}
 			z := zooJob{workers: 3, fault: fault, culprit: i % 3, flags: flags}.start(t)
 			z.mayFinish = fault == "stop" // SIGTERM comes with SIGCONT, and JAX takes it for a preemption

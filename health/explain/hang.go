@@ -115,8 +115,15 @@ func (q *inquiry) compareStacks() *Finding {
 	}
 	summary, details := c.Describe(who)
 	f := shown.cite(triage.Kind{Code: Hang}.Fail(summary, "look at what the line above waits for", details...))
-	if few := len(c.Unread); len(suspects) == 0 && few > 0 && 2*few < len(dumps) {
-		// tpuprobe run prints stacks only of a job that shows no work.
+	switch unread := len(c.Unread); {
+	case len(suspects) > 0, unread == 0:
+	case c.Activity == hang.Stopped: // it holds up the others, wherever they stand
+		for i := range dumps {
+			if !slices.Contains(c.Unread, i) {
+				suspects = append(suspects, i)
+			}
+		}
+	case 2*unread < len(dumps): // tpuprobe run prints stacks only of a job that shows no work
 		suspects, f.Summary = c.Unread, "the others wait for "+who(c.Unread)+", where no stacks were logged"
 		f.Fix = "read that log: its job may have died, or be busy alone for longer than the limit"
 	}

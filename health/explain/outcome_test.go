@@ -131,6 +131,11 @@ var outcomes = []example{
 	{"one process's stacks", files{"a": stacksAt(65, inQueue)}, "hung: job []", "train.py:65"},
 	{"a kill that the others wait for", files{"w0": watched(0, stacksAt(79)), "w1": trained + "Killed\n", "w2": watched(2, stacksAt(79))}, "failed: 9 sigkill [1]", ""},
 	{"a process that is stopped", files{"a": strings.Replace(stacksAt(79), "waiting", "stopped", 1)}, "hung: hang []", "kill -CONT"},
+	{
+		"a stopped worker, whose peers go on as it is ended",
+		files{"w0": watched(0, strings.Replace(stacksAt(65), "waiting", "stopped", 1)), "w1": watched(1, stacksAt(79)) + printed(5, 6)},
+		"hung: 6 hang [0]", "kill -CONT",
+	},
 	{"no stacks that run could read", files{"a": watched(0, "")}, "hung: hang []", "no Python stack"},
 	{"work after the stacks", files{"a": watched(0, stacksAt(79)) + "tpuprobe[worker 0]: the job shows work again\n"}, "no-end: none", ""},
 	{
