@@ -88,7 +88,9 @@ var slurmCases = []struct {
 	}},
 	{"a node that was never meant to have a TPU stays in service", func(t *testing.T, n node) {
 		n.is(t, "v6e-4", "cpu-vm")
-		succeed(t, n.script("prolog"))
+		for range 4 { // the prolog looks first without the metadata, which must not add up to a fault that repeats
+			succeed(t, n.script("prolog"))
+		}
 		contains(t, n.checked(t), inService)
 		n.is(t, "v6e-4", "no-tpu")
 		contains(t, n.checked(t), "drained|tpuprobe: chips-present: ")

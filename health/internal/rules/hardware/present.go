@@ -2,7 +2,6 @@ package hardware
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/tpuprobe/tpuprobe/health/internal/engine"
 	"github.com/tpuprobe/tpuprobe/health/internal/phrase"
@@ -54,7 +53,7 @@ func withoutTPU(h *engine.Host, bus snapshot.Bus) engine.Finding {
 		return notebookOnCPU.Fail(summary, "in Colab, choose a TPU under Runtime > Change runtime type", "this notebook's runtime is of another type")
 	case h.ExpectChips > 0:
 		return rebootFor(h, chipsGone.Fail(summary, "", "--expect-chips asks for "+phrase.Count(h.ExpectChips, "chip")))
-	case isOtherMachine(h):
+	case h.MadeWithoutTPU():
 		return otherMachine.Fail(summary, "run on a TPU VM", "the metadata server names no TPU, and a machine type that has none")
 	case h.Where() == snapshot.InKubernetes:
 		return noTPU.Fail(summary, "run on a TPU node: request google.com/tpu, and select cloud.google.com/gke-tpu-accelerator", searched)
@@ -62,16 +61,6 @@ func withoutTPU(h *engine.Host, bus snapshot.Bus) engine.Finding {
 		return noTPU.Fail(summary, "run in a partition of TPU nodes; if this is one of them, "+otherHardware(h), searched)
 	}
 	return noTPU.Fail(summary, "run on a TPU VM; if this is one, "+otherHardware(h), searched)
-}
-
-// isOtherMachine reports whether the VM was never meant to have chips. One from the Cloud TPU API has an
-// accelerator type, and any other has a machine type such as ct6e-standard-4t or tpu7x-standard-4t.
-func isOtherMachine(h *engine.Host) bool {
-	metadata, _ := h.Metadata.Get()
-	_, answered := metadata.Slice.Get()
-	machine := metadata.MachineType
-	namesTPU := strings.HasPrefix(machine, "ct") || strings.Contains(machine, "tpu") || h.Setting("TPU_ACCELERATOR_TYPE").Value != ""
-	return answered && machine != "" && !namesTPU
 }
 
 func describeChips(chips []snapshot.Chip) string {
