@@ -14,8 +14,9 @@ demo: build
 	@docs/demo.sh
 
 # Tests build the programs that they run, so Go's cache would miss a change to them.
+# Many wait for a deadline, so more run at once than a small machine has cores.
 test:
-	$(GO) test -count=1 $(TESTFLAGS) $(PACKAGES)
+	$(GO) test -count=1 -parallel=8 $(TESTFLAGS) $(PACKAGES)
 
 lint:
 	$(GO) vet ./...

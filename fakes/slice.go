@@ -82,6 +82,7 @@ func sliceFaults() []sliceFault {
 	onCores := func(p *plan, edit func(*pb.Core, *pb.Sequencer)) { p.job.editCores = append(p.job.editCores, edit) }
 	hung := func(p *plan) {
 		runJob(p)
+		p.course.stands = true
 		p.everyLoad(load{hbm: 0.6 * p.hbmBytes(), idle: 2 * time.Minute})
 		onCores(p, func(_ *pb.Core, s *pb.Sequencer) { s.Pc, s.Tag = 0x2a40, 7 })
 	}

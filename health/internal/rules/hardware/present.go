@@ -23,10 +23,11 @@ var chipsPresent = &engine.HostRule{
 	Checks: "Trips when no device on the PCI bus has the ids of a TPU. A bus that cannot be read is unknown. A " +
 		"Pathways client (JAX_PLATFORMS=proxy) needs none, so on a host without chips every rule skips for it, " +
 		"except in readiness.",
-	Why:    "Other devices have VFIO and accel nodes too, so only the PCI ids prove that a host has a TPU.",
-	Fix:    "Run on a TPU VM, or choose a TPU in the notebook's settings. In a container, point --root at the host's file system.",
-	Levels: engine.Everywhere(engine.Fail),
-	Kinds:  []engine.Kind{noTPU, chipsGone, chipUnknown, otherMachine, notebookOnCPU},
+	Why:      "Other devices have VFIO and accel nodes too, so only the PCI ids prove that a host has a TPU.",
+	Fix:      "Run on a TPU VM, or choose a TPU in the notebook's settings. In a container, point --root at the host's file system.",
+	Optional: []snapshot.Source{snapshot.SourceMetadata},
+	Levels:   engine.Everywhere(engine.Fail),
+	Kinds:    []engine.Kind{noTPU, chipsGone, chipUnknown, otherMachine, notebookOnCPU},
 	Check: func(h *engine.Host) engine.Finding {
 		bus, ok := h.Bus.Get()
 		if !ok {
