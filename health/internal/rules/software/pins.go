@@ -55,7 +55,7 @@ func requires(p snapshot.Package, name, extra string) pep440.Specifiers {
 		if pep440.RequiredName(line) != name {
 			continue
 		}
-		if r, err := pep440.ParseRequirement(line); err == nil && r.Applies(env) {
+		if r, err := parseRequirement(line); err == nil && r.Applies(env) {
 			all = append(all, r.Specifiers...)
 		}
 	}
