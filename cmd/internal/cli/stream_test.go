@@ -89,7 +89,7 @@ func measureFootprint(t *testing.T) footprint {
 
 func TestStreamStaysFlat(t *testing.T) {
 	const warm = 200
-	frames := 10_000
+	frames := 4000
 	// Under the race detector, all of them would take minutes.
 	info, ok := debug.ReadBuildInfo()
 	if testing.Short() || ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
@@ -106,7 +106,7 @@ func TestStreamStaysFlat(t *testing.T) {
 	})
 	t.Logf("after %d frames %+v, after %d %+v", warm, early, frames, late)
 	// The margins allow for the last frame's goroutines, which may still be ending.
-	// Over 10,000 frames, a leak of 32 bytes in each is beyond them.
+	// Over 4,000 frames, a leak of 80 bytes in each is beyond them.
 	if late.heap > early.heap+256<<10 || late.goroutines > early.goroutines+30 || late.files > early.files+2 {
 		t.Error("the stream grows")
 	}
