@@ -86,7 +86,9 @@ func TestLogDirOutlivesAKilledRun(t *testing.T) {
 
 func TestABadLogDirCostsOnlyTheLog(t *testing.T) {
 	sandboxed(t, func() {
-		host, full, stuck := start(t, "v6e-16"), t.TempDir(), t.TempDir()
+		// The scribe writes on once the mount is gone, so the stuck folder must end with the sandbox, and not before.
+		host, full, stuck := start(t, "v6e-16"), t.TempDir(), "/dev/shm/stuck"
+		must(t, syscall.Mount("tmpfs", "/dev/shm", "tmpfs", 0, ""), os.Mkdir(stuck, 0o755))
 		mount(t, "tmpfs", full, "tmpfs", 0, "size=64k")
 		stickMount(t, stuck)
 		const size = 40 << 20 // more than is held for the folder
