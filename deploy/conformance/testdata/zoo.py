@@ -84,7 +84,9 @@ def deadlock() -> None:
 
 @fault
 def gil() -> None:
-    ctypes.PyDLL(None).sleep(86400)  # stands: gil
+    libc, mutex = ctypes.PyDLL(None), ctypes.create_string_buffer(64)
+    libc.pthread_mutex_lock(mutex)  # unlike a sleep, the next wait is not ended by a signal
+    libc.pthread_mutex_lock(mutex)  # stands: gil
 
 
 @fault
