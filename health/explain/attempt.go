@@ -85,6 +85,8 @@ func (p *part) restartsAt(e *event) bool {
 		return isOver || p.run != nil
 	case !isOver, !tellsOfJob:
 		return false
+	case p.exit != nil && e.At < p.exit.At: // a traceback that was cut off is complete only at the log's end
+		return false
 	case p.exit != nil && p.exit.isInterrupt(): // it ends the launcher too
 		return e.Kind != logs.Ended
 	case p.mixed:

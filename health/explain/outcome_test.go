@@ -136,6 +136,17 @@ var outcomes = []example{
 		files{"w0": watched(0, strings.Replace(stacksAt(65), "waiting", "stopped", 1)), "w1": watched(1, stacksAt(79)) + printed(5, 6)},
 		"hung: 6 hang [0]", "kill -CONT",
 	},
+	{
+		"a victim whose traceback is cut off by its abort",
+		files{
+			"w0": watched(0, stacksAt(65, inQueue)) + glog("W", 0, "SIGTERM caught at 1") + ran("was ended by SIGKILL"),
+			"w1": watched(1, stacksAt(79)) + glog("W", 9, "SIGTERM caught at 1") +
+				"Traceback (most recent call last):\n  File \"/w/train.py\", line 79, in main\n" +
+				glog("F", 10, "Terminating process because the JAX distributed service detected fatal errors.") +
+				"  File \"/w/train.py\", line 9, in step\n" + ran("was ended by SIGABRT"),
+		},
+		"hung: job [0]", "train.py:65",
+	},
 	{"no stacks that run could read", files{"a": watched(0, "")}, "hung: hang []", "no Python stack"},
 	{"work after the stacks", files{"a": watched(0, stacksAt(79)) + "tpuprobe[worker 0]: the job shows work again\n"}, "no-end: none", ""},
 	{
